@@ -34,7 +34,8 @@ def dependencies(module: Path) -> list[str]:
 class Guest(Machine):
     """A guest with `address` on `netdev` and, unless driver is None, `device` on top of it.
 
-    No module is loaded at first. Given a bare Kernel, load() finds only that kernel's own.
+    Only the build's siw is loaded at first, and stays. Given a bare Kernel, load() finds only
+    that kernel's own modules.
     """
 
     def __init__(self, build: Build | Kernel, driver: str | None = "rxe", *, mtu: int = 4200,
@@ -93,6 +94,7 @@ class Guest(Machine):
         elif self.kernel.has("LOCKDEP"):
             self.run(f"insmod {cable_module(self.kernel)}; rmmod cable")
         self.run("ip -batch -", input="\n".join(links) + "\n")
+        self.load("siw")
         if self.driver:
             self.add_link()
         self.baseline = self.resources()
@@ -104,8 +106,9 @@ class Guest(Machine):
         self.run(f"rdma link delete {self.device}")
 
     def loaded(self) -> list[str]:
-        """Name the loaded modules, newest first."""
-        return [line.split()[0] for line in self.out("cat /proc/modules").splitlines()]
+        """Name the modules that were loaded after siw, newest first."""
+        names = [line.split()[0] for line in self.out("cat /proc/modules").splitlines()]
+        return names[:names.index("siw")]
 
     def load(self, name: str, timeout: float = 120, **parameters: object) -> None:
         """Load a module of the guest's build, after those that it depends on."""
