@@ -68,7 +68,7 @@ static void expect_refusal(struct kunit *test, const char *limit)
 	KUNIT_ASSERT_EQ(test, smbdirect_device_by_addr(&init_net, addr, SMBDIRECT_FABRIC_ANY,
 						       &info), -EOPNOTSUPP);
 	KUNIT_EXPECT_NOT_NULL_MSG(test, strstr(info.unusable, limit), "%s", info.unusable);
-	shell(test, "tail -n 1 /proc/net/smbdirect/failures | grep -q %s", limit);
+	fx_shell(test, "tail -n 1 /proc/net/smbdirect/failures | grep -q %s", limit);
 }
 
 static void too_small_a_card_is_refused(struct kunit *test)

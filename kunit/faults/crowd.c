@@ -10,7 +10,7 @@
 
 static void listener_restarts_under_a_crowd(struct kunit *test)
 {
-	bool iwarp = local_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
+	bool iwarp = fx_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
 	struct smbdirect_options options = small;
 	struct sockaddr *addr = fx_address(test);
 	struct fx_worker *clients[4];

@@ -123,7 +123,7 @@ static void event_wakes_every_waiter(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, seam_inject_event(SEAM_CLIENT, event->type, event->status), 1);
 	expect_woken(test, &waiters, event->error);
-	await_end(test, pair.server);
+	fx_wait_ended(test, pair.server);
 }
 
 static void listener_survives_an_address_change(struct kunit *test)
@@ -144,29 +144,28 @@ static void listener_survives_an_address_change(struct kunit *test)
 static bool can_connect(struct sockaddr *addr)
 {
 	struct smbdirect_listener *listener;
-	struct smbdirect_conn *conn;
+	long error;
 
 	listener = smbdirect_listener_create(&init_net, addr, 0, &small);
 	if (IS_ERR(listener))
 		return false;
-	conn = smbdirect_conn_connect(&init_net, NULL, addr, &small);
-	if (!IS_ERR(conn))
-		smbdirect_conn_close(conn);
+	error = fx_connect_error(&init_net, NULL, addr, &small);
 	smbdirect_listener_close(listener);
-	return !IS_ERR(conn);
+	return !error;
 }
 
 static void restore_link(struct kunit *test, const struct smbdirect_device_info *port)
 {
 	struct sockaddr *addr = fx_address(test);
 
-	shell(test, "rdma link add %s type %.3s netdev %s", port->name, port->name, port->netdev);
+	fx_shell(test, "rdma link add %s type %.3s netdev %s",
+		 port->name, port->name, port->netdev);
 	fx_wait_until(test, can_connect(addr));
 }
 
 static void device_removal_with_handles_held(struct kunit *test)
 {
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 	struct smbdirect_options options = one_region();
 	struct fx_pair pair = fx_pair(test, &options, &small);
 	struct fx_pair busy = pair_on(test, pair.listener, &small);
@@ -180,15 +179,16 @@ static void device_removal_with_handles_held(struct kunit *test)
 	wildcard = fx_own_listener(test, smbdirect_listener_create(&init_net, other, 0, &small));
 	await_traffic(test, &load);
 	waiters = block_everything(test, &pair);
-	acceptor = spawn_accept(test, pair.listener);
+	acceptor = fx_spawn_acceptor(test, pair.listener);
 	seam_hold_event(SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
 	client = spawn_connect(test, fx_address(test), &small);
 	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS));
 
 	/* This returns while every handle is still open. */
-	KUNIT_ASSERT_EQ(test, fx_join(test, spawn_shell(test, "rdma link delete %s", port.name)), 0);
+	KUNIT_ASSERT_EQ(test, 0,
+			fx_join(test, fx_spawn_shell(test, "rdma link delete %s", port.name)));
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_PDS) + seam_count(SEAM_MAPPINGS), 0);
-	expect_woken(test, &waiters, await_end(test, pair.client));
+	expect_woken(test, &waiters, fx_wait_ended(test, pair.client));
 	finish_broken_load(test, &load);
 	KUNIT_EXPECT_LT(test, fx_join(test, client), 0);
 	KUNIT_EXPECT_EQ(test, fx_join(test, acceptor), -ENODEV);
@@ -219,14 +219,14 @@ KUNIT_ARRAY_PARAM_DESC(step, steps, desc);
 static void device_removal_while_connecting(struct kunit *test)
 {
 	struct smbdirect_listener *listener = fx_listen(test, &small);
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 	const struct step *step = test->param_value;
 	struct fx_worker *client, *removal;
 
 	seam_stall(step->call, SEAM_ANYONE, step->nth);
 	client = spawn_connect(test, fx_address(test), &small);
 	fx_wait_until(test, seam_caught());
-	removal = spawn_shell(test, "rdma link delete %s", port.name);
+	removal = fx_spawn_shell(test, "rdma link delete %s", port.name);
 	fx_wait_until(test, !smbdirect_device_list(&init_net, NULL, 0));
 	schedule_timeout_uninterruptible(FX_MOMENT);
 	seam_disarm();

@@ -4,13 +4,8 @@
  * allocations in turn. Unlike the seam, that reaches the RDMA core and the driver.
  */
 
-#include <linux/module.h>
-#include <net/sock.h>
-#include <linux/smbdirect.h>
-
+#include "../fixture/mainline.h"
 #include "faults.h"
-
-MODULE_IMPORT_NS("SMBDIRECT");
 
 #define IO_SIZE		20000
 
@@ -20,8 +15,6 @@ struct scene {
 	unsigned int nth;
 	bool struck;
 };
-
-KUNIT_DEFINE_ACTION_WRAPPER(release, smbdirect_socket_release, struct smbdirect_socket *);
 
 /* Evaluates @call with the Nth allocation failing. */
 #define starved(scene, call) ({					\
@@ -65,7 +58,7 @@ static int accept_socket(struct scene *scene)
 static int own(struct kunit *test, struct smbdirect_socket **sock, int ret)
 {
 	if (*sock)
-		KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, release, *sock), 0);
+		fx_own(test, *sock, release);
 	return ret;
 }
 
@@ -135,9 +128,6 @@ static int try_accept(struct kunit *test, struct scene *scene)
 	return ret;
 }
 
-KUNIT_DEFINE_ACTION_WRAPPER(deregister, smbdirect_connection_deregister_mr_io,
-			    struct smbdirect_mr_io *);
-
 static int read_remote(struct scene *scene, void *file, struct smbdirect_buffer_descriptor_v1 *desc)
 {
 	return smbdirect_connection_rdma_xmit(scene->server, file, IO_SIZE, desc, sizeof(*desc),
@@ -166,8 +156,7 @@ static int try_write(struct kunit *test, struct scene *scene, bool in_transfer)
 	if (ret && !smbdirect_connection_is_connected(scene->client))
 		return ret;
 	mr = mr ?: smbdirect_connection_register_mr_io(scene->client, &iter, false, false);
-	KUNIT_ASSERT_NOT_NULL(test, mr);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, deregister, mr), 0);
+	fx_own(test, mr, deregister);
 	smbdirect_mr_io_fill_buffer_descriptor(mr, &desc);
 	greet(test, scene);
 
@@ -240,10 +229,10 @@ static void every_slab_allocation_fails_in_turn(struct kunit *test)
 /* Every cache but those of the kernel's own checks, which would double the work. */
 static int set_up_failslab(struct kunit_suite *suite)
 {
-	return run_command("cd /sys/kernel/debug/failslab; echo 0 >verbose; "
-			   "echo N >ignore-gfp-wait; echo Y >cache-filter; cd /sys/kernel/slab; "
-			   "for cache in *; do echo 1 >$cache/failslab; done; "
-			   "for cache in kmemleak_* debug_objects_*; do echo 0 >$cache/failslab; done");
+	return fx_run("cd /sys/kernel/debug/failslab; echo 0 >verbose; "
+		      "echo N >ignore-gfp-wait; echo Y >cache-filter; cd /sys/kernel/slab; "
+		      "for cache in *; do echo 1 >$cache/failslab; done; "
+		      "for cache in kmemleak_* debug_objects_*; do echo 0 >$cache/failslab; done");
 }
 
 static struct kunit_case failslab_cases[] = {

@@ -2,14 +2,12 @@
 /* The checks around every case, and the guest and device that it runs on. */
 
 #include <linux/module.h>
-#include <linux/umh.h>
 
 #include "../fixture/buffer.c"
 #include "../fixture/conn.c"
+#include "../fixture/shell.c"
 #include "../fixture/worker.c"
 #include "faults.h"
-
-#define COMMAND_MAX	320
 
 const struct smbdirect_options small = {
 	.send_size = SMALL_PAYLOAD + 24,
@@ -74,20 +72,6 @@ void faults_exit(struct kunit *test)
 	seam_hold_event(0, 0);
 }
 
-int await_end(struct kunit *test, struct smbdirect_conn *conn)
-{
-	fx_wait_until(test, smbdirect_conn_error(conn));
-	return smbdirect_conn_error(conn);
-}
-
-KUNIT_DEFINE_ACTION_WRAPPER(put_conn, smbdirect_conn_put, struct smbdirect_conn *);
-
-void keep(struct kunit *test, struct smbdirect_conn *conn)
-{
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, put_conn, smbdirect_conn_get(conn)),
-			0);
-}
-
 struct fx_pair pair_on(struct kunit *test, struct smbdirect_listener *listener,
 		       const struct smbdirect_options *options)
 {
@@ -111,82 +95,11 @@ void assert_serves(struct kunit *test, struct smbdirect_listener *listener)
 	close_ends(test, &pair);
 }
 
-struct smbdirect_device_info local_port(struct kunit *test)
-{
-	struct smbdirect_device_info info;
-
-	KUNIT_ASSERT_EQ(test, smbdirect_device_by_addr(&init_net, fx_address(test),
-						       SMBDIRECT_FABRIC_ANY, &info), 0);
-	return info;
-}
-
-KUNIT_DEFINE_ACTION_WRAPPER(put_ib_device, ib_device_put, struct ib_device *);
-
 struct ib_device *local_device(struct kunit *test)
 {
-	struct smbdirect_device_info port = local_port(test);
-	struct net_device *netdev = dev_get_by_name(&init_net, port.netdev);
-	struct ib_device *device;
+	struct smbdirect_device_info port = fx_port(test);
 
-	KUNIT_ASSERT_NOT_NULL(test, netdev);
-	device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
-	dev_put(netdev);
-	return fx_own(test, device, put_ib_device);
-}
-
-int run_command(void *command)
-{
-	char *argv[4] = { "/bin/sh", "-ec", command };
-	char *envp[2] = { "PATH=/usr/sbin:/usr/bin:/sbin:/bin" };
-
-	return call_usermodehelper(argv[0], argv, envp, UMH_WAIT_PROC);
-}
-
-static void run_last_command(void *command)
-{
-	run_command(command);
-}
-
-static __printf(2, 0) char *format(struct kunit *test, const char *fmt, va_list args)
-{
-	char *command = kunit_kzalloc(test, COMMAND_MAX, GFP_KERNEL);
-
-	KUNIT_ASSERT_NOT_NULL(test, command);
-	KUNIT_ASSERT_LT(test, vsnprintf(command, COMMAND_MAX, fmt, args), COMMAND_MAX);
-	return command;
-}
-
-void shell(struct kunit *test, const char *fmt, ...)
-{
-	va_list args;
-	char *command;
-
-	va_start(args, fmt);
-	command = format(test, fmt, args);
-	va_end(args);
-	KUNIT_ASSERT_EQ_MSG(test, run_command(command), 0, "%s", command);
-}
-
-struct fx_worker *spawn_shell(struct kunit *test, const char *fmt, ...)
-{
-	va_list args;
-	char *command;
-
-	va_start(args, fmt);
-	command = format(test, fmt, args);
-	va_end(args);
-	return fx_spawn(test, run_command, command, COMMAND_MAX);
-}
-
-void shell_at_end(struct kunit *test, const char *fmt, ...)
-{
-	va_list args;
-	char *command;
-
-	va_start(args, fmt);
-	command = format(test, fmt, args);
-	va_end(args);
-	KUNIT_ASSERT_EQ(test, kunit_add_action(test, run_last_command, command), 0);
+	return fx_device(test, port.netdev);
 }
 
 struct real_card {

@@ -9,7 +9,6 @@
 #include "seam/seam.h"
 
 #define BOTH_SIDES	(SEAM_CLIENT | SEAM_SERVER)
-#define READ_WRITE	(SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE)
 
 /* Every case ends with no rule broken and with nothing left in the transport. */
 int faults_init(struct kunit *test);
@@ -36,12 +35,6 @@ static inline void dawdle(unsigned int most_us)
 	usleep_range(us, us + 1);
 }
 
-/* Waits until a connection has ended, and returns its error. */
-int await_end(struct kunit *test, struct smbdirect_conn *conn);
-
-/* Keeps a handle valid until the test ends, even if it is closed. */
-void keep(struct kunit *test, struct smbdirect_conn *conn);
-
 /* Connects and accepts; closes both ends. */
 struct fx_pair pair_on(struct kunit *test, struct smbdirect_listener *listener,
 		       const struct smbdirect_options *options);
@@ -50,17 +43,8 @@ void close_ends(struct kunit *test, const struct fx_pair *pair);
 /* Asserts that the listener serves a new client. */
 void assert_serves(struct kunit *test, struct smbdirect_listener *listener);
 
-/* The port behind fx_address(); and its device, held until the test ends. */
-struct smbdirect_device_info local_port(struct kunit *test);
+/* The device behind fx_address(), held until the test ends. */
 struct ib_device *local_device(struct kunit *test);
-
-/* Runs a shell command in the guest, and returns its status. */
-int run_command(void *command);
-
-/* Shell commands, run in the guest: now, in a worker, or when the test ends. */
-__printf(2, 3) void shell(struct kunit *test, const char *fmt, ...);
-__printf(2, 3) struct fx_worker *spawn_shell(struct kunit *test, const char *fmt, ...);
-__printf(2, 3) void shell_at_end(struct kunit *test, const char *fmt, ...);
 
 /* A device's limits; 0 leaves one as it is. */
 struct card {
@@ -78,7 +62,6 @@ struct ib_device_attr *fit_card(struct kunit *test, const struct card *card);
 /* Calls that block, in workers. Each closes or releases what it gets. */
 struct fx_worker *spawn_connect(struct kunit *test, struct sockaddr *peer,
 				const struct smbdirect_options *options);
-struct fx_worker *spawn_accept(struct kunit *test, struct smbdirect_listener *listener);
 struct fx_worker *spawn_register(struct kunit *test, struct smbdirect_conn *conn);
 
 /* Returns once the peer can use every region registered so far. */

@@ -82,7 +82,7 @@ static void rough_cycles(struct kunit *test)
 	}
 	kunit_info(test, "%u of %u connected", connected, cycles);
 	KUNIT_EXPECT_GT(test, connected, 0);
-	shell(test, "! grep 'start a thread' /proc/net/smbdirect/failures");
+	fx_shell(test, "! grep 'start a thread' /proc/net/smbdirect/failures");
 	fx_close_listener(test, listener);
 	listener = fx_listen(test, &small);
 	await_census(test, &before);
@@ -147,7 +147,7 @@ static void listener_stops_with_peers_in_every_state(struct kunit *test)
 	fx_close_listener(test, listener);
 	seam_hold_event(0, 0);
 	KUNIT_EXPECT_EQ(test, fx_join(test, negotiating), -ECONNRESET);
-	KUNIT_EXPECT_EQ(test, await_end(test, unaccepted), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, unaccepted), -ECONNRESET);
 
 	/* The port is free at once, and accepted connections never needed it. */
 	assert_serves(test, fx_listen(test, &small));

@@ -17,13 +17,8 @@ struct dial {
 static int run_connect(void *arg)
 {
 	struct dial *dial = arg;
-	struct smbdirect_conn *conn;
 
-	conn = smbdirect_conn_connect(&init_net, NULL, dial->peer, &dial->options);
-	if (IS_ERR(conn))
-		return PTR_ERR(conn);
-	smbdirect_conn_close(conn);
-	return 0;
+	return fx_connect_error(&init_net, NULL, dial->peer, &dial->options);
 }
 
 struct fx_worker *spawn_connect(struct kunit *test, struct sockaddr *peer,
@@ -32,22 +27,6 @@ struct fx_worker *spawn_connect(struct kunit *test, struct sockaddr *peer,
 	struct dial dial = { peer, *options };
 
 	return fx_spawn(test, run_connect, &dial, sizeof(dial));
-}
-
-static int run_accept(void *arg)
-{
-	struct smbdirect_listener **listener = arg;
-	struct smbdirect_conn *conn = smbdirect_listener_accept(*listener, MAX_SCHEDULE_TIMEOUT);
-
-	if (IS_ERR(conn))
-		return PTR_ERR(conn);
-	smbdirect_conn_close(conn);
-	return 0;
-}
-
-struct fx_worker *spawn_accept(struct kunit *test, struct smbdirect_listener *listener)
-{
-	return fx_spawn(test, run_accept, &listener, sizeof(struct smbdirect_listener *));
 }
 
 struct registration {
@@ -74,7 +53,7 @@ struct fx_worker *spawn_register(struct kunit *test, struct smbdirect_conn *conn
 {
 	struct registration job = { conn, fx_iter(fx_buffer(test, NULL, SZ_8K, 0), ITER_DEST) };
 
-	keep(test, conn);
+	fx_keep(test, conn);
 	return fx_spawn(test, run_register, &job, sizeof(job));
 }
 
@@ -161,7 +140,7 @@ struct load start_load(struct kunit *test, const struct fx_pair *pair, unsigned 
 
 	KUNIT_ASSERT_LE(test, movers + 4, ARRAY_SIZE(load.workers));
 	for (i = 0; i < 2; i++) {
-		keep(test, ends[i]);
+		fx_keep(test, ends[i]);
 		load.workers[load.count++] = fx_spawn_sender(test, ends[i], messages,
 							     LOAD_MESSAGE, 0);
 		load.workers[load.count++] = fx_spawn_reader(test, ends[i], messages,

@@ -30,10 +30,10 @@ static int echo(struct smbdirect_conn *conn, u32 length, u32 seed)
 
 static void cut_cable(struct kunit *test)
 {
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 
-	shell_at_end(test, "tc qdisc delete dev %s root", port.netdev);
-	shell(test, "tc qdisc add dev %s root netem loss 100%%", port.netdev);
+	fx_shell_at_end(test, "tc qdisc delete dev %s root", port.netdev);
+	fx_shell(test, "tc qdisc add dev %s root netem loss 100%%", port.netdev);
 }
 
 static void expect_within(struct kunit *test, unsigned long start, unsigned long limit)
@@ -64,7 +64,7 @@ static struct fx_worker *lose_connect(struct kunit *test, unsigned long timeout)
 	options.connect_timeout = timeout;
 	options.negotiate_timeout = timeout;
 	if (stage->call == SEAM_RESOLVE_ADDR)
-		shell(test, "ip neighbour flush all");
+		fx_shell(test, "ip neighbour flush all");
 	if (stage->call)
 		seam_stall(stage->call, SEAM_ANYONE, 1);
 	else
@@ -125,7 +125,7 @@ static void close_needs_no_answer(struct kunit *test)
 /* Returns the error that a reader gets once @command has run, with $d and $a set. */
 static int outage(struct kunit *test, const char *command)
 {
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 	struct sockaddr *addr = fx_parse(test, peer, 0);
 	struct smbdirect_options options = small;
 	char reason[SMBDIRECT_REASON_MAX];
@@ -143,7 +143,7 @@ static int outage(struct kunit *test, const char *command)
 	reader = fx_spawn_reader(test, conn, 1, 1, 0);
 	fx_wait_blocked(test, reader);
 
-	shell(test, "d=%s a=%pISc; %s", port.netdev, fx_address(test), command);
+	fx_shell(test, "d=%s a=%pISc; %s", port.netdev, fx_address(test), command);
 	start = jiffies;
 	error = fx_join(test, reader);
 	expect_within(test, start, 2 * HZ);
@@ -155,17 +155,17 @@ static int outage(struct kunit *test, const char *command)
 
 static void dead_peer_is_noticed(struct kunit *test)
 {
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 
-	shell_at_end(test, "tc qdisc delete dev %s root", port.netdev);
+	fx_shell_at_end(test, "tc qdisc delete dev %s root", port.netdev);
 	KUNIT_EXPECT_EQ(test, outage(test, "tc qdisc add dev $d root netem loss 100%"), -ETIMEDOUT);
 }
 
 static void removed_address_is_noticed(struct kunit *test)
 {
-	struct smbdirect_device_info port = local_port(test);
+	struct smbdirect_device_info port = fx_port(test);
 
-	shell_at_end(test, "ip address add %pISc/24 dev %s", fx_address(test), port.netdev);
+	fx_shell_at_end(test, "ip address add %pISc/24 dev %s", fx_address(test), port.netdev);
 	KUNIT_EXPECT_LT(test, outage(test, "ip address delete $a/24 dev $d"), 0);
 }
 

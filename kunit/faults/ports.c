@@ -10,10 +10,11 @@ static void add_device(struct kunit *test, bool iwarp)
 {
 	const char *driver = iwarp ? "siw" : "rxe";
 
-	shell_at_end(test, "rdma link delete %s9; ip link delete for-%s", driver, driver);
-	shell(test, "d=%s; ip link add for-$d up type dummy; ip address add %s/24 dev for-$d; %s",
-	      driver, iwarp ? IWARP_ADDRESS : ROCE_ADDRESS,
-	      "rdma link add ${d}9 type $d netdev for-$d");
+	fx_shell_at_end(test, "rdma link delete %s9; ip link delete for-%s", driver, driver);
+	fx_shell(test,
+		 "d=%s; ip link add for-$d up type dummy; ip address add %s/24 dev for-$d; %s",
+		 driver, iwarp ? IWARP_ADDRESS : ROCE_ADDRESS,
+		 "rdma link add ${d}9 type $d netdev for-$d");
 }
 
 static struct smbdirect_listener *listen_on(struct kunit *test, enum smbdirect_fabric fabric)
@@ -97,8 +98,8 @@ static void connect_avoids_ports_that_tcp_holds(struct kunit *test)
 	add_device(test, true);
 	listener = fx_own_listener(test, listen_on(test, SMBDIRECT_FABRIC_IWARP));
 	expect_reachable(test, listener, true);
-	shell(test, "cat " PORT_RANGE " >/tmp/ports; echo 20000 20255 >" PORT_RANGE);
-	shell_at_end(test, "cat /tmp/ports >" PORT_RANGE);
+	fx_shell(test, "cat " PORT_RANGE " >/tmp/ports; echo 20000 20255 >" PORT_RANGE);
+	fx_shell_at_end(test, "cat /tmp/ports >" PORT_RANGE);
 	for (i = 0; i < 256; i += 4)
 		fx_occupy_tcp(test, 20000 + i);
 
@@ -107,11 +108,11 @@ static void connect_avoids_ports_that_tcp_holds(struct kunit *test)
 		fx_close(test, fx_accept(test, listener));
 		fx_close(test, conn);
 	}
-	shell(test, "! grep -q 'holds the local port' /proc/net/smbdirect/failures");
+	fx_shell(test, "! grep -q 'holds the local port' /proc/net/smbdirect/failures");
 
 	conn = smbdirect_conn_connect(&init_net, fx_parse(test, IWARP_ADDRESS, 20000), addr, &small);
 	KUNIT_EXPECT_PTR_EQ(test, conn, ERR_PTR(-EADDRINUSE));
-	shell(test, "grep -q 'holds the local port' /proc/net/smbdirect/failures");
+	fx_shell(test, "grep -q 'holds the local port' /proc/net/smbdirect/failures");
 }
 
 static struct kunit_case ports_cases[] = {

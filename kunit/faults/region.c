@@ -45,7 +45,7 @@ static void expect_locked_out(struct kunit *test, const struct fx_pair *pair, st
 			      u32 seed)
 {
 	write_to(test, pair, it, ~seed);
-	await_end(test, pair->server);
+	fx_wait_ended(test, pair->server);
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(it->buffer, seed));
 }
 
@@ -193,7 +193,7 @@ static void disconnect_inside_each_step(struct kunit *test)
 		worker = spawn_register(test, pair.client);
 		fx_wait_until(test, seam_caught());
 		fx_close(test, pair.server);
-		await_end(test, pair.client);
+		fx_wait_ended(test, pair.client);
 		schedule_timeout_uninterruptible(FX_MOMENT);
 		seam_disarm();
 		KUNIT_EXPECT_EQ(test, fx_join(test, worker), smbdirect_conn_error(pair.client));

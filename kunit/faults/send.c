@@ -48,7 +48,7 @@ static void failed_completion_wakes_every_sender(struct kunit *test)
 	struct fx_worker *senders[SENDERS];
 	char reason[SMBDIRECT_REASON_MAX];
 
-	keep(test, pair.client);
+	fx_keep(test, pair.client);
 	seam_hold_completions(SEAM_CLIENT, 0);
 	block_senders(test, pair.client, senders);
 	fx_wait_until(test, seam_count(SEAM_HELD_COMPLETIONS));
@@ -72,7 +72,7 @@ static void failed_repost_wakes_every_sender(struct kunit *test)
 	seam_fail(SEAM_POST_RECV, SEAM_MYSELF, 1);
 	KUNIT_EXPECT_NE(test, fx_recv(pair.server, LONG_MESSAGE, 5), 0);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(pair.server), -EIO);
-	expect_senders(test, senders, 0, await_end(test, pair.client));
+	expect_senders(test, senders, 0, fx_wait_ended(test, pair.client));
 }
 
 static void sending_needs_no_memory(struct kunit *test)

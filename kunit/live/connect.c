@@ -17,7 +17,7 @@ static void defaults_are_as_documented(struct kunit *test)
 	for (i = 0; i < 2; i++) {
 		const struct smbdirect_params *params = smbdirect_conn_params(ends[i]);
 
-		KUNIT_EXPECT_EQ(test, params->fabric, device_under_test(test).fabric);
+		KUNIT_EXPECT_EQ(test, params->fabric, fx_port(test).fabric);
 		KUNIT_EXPECT_EQ(test, params->send_size, 8136);
 		KUNIT_EXPECT_EQ(test, params->recv_size, 8136);
 		KUNIT_EXPECT_EQ(test, params->max_send_message, SZ_1M);
@@ -92,8 +92,8 @@ static void bad_options_are_refused(struct kunit *test)
 	const struct smbdirect_options *bad = &((struct options_case *)test->param_value)->options;
 	struct sockaddr *addr = fx_address(test);
 
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, addr, 0, bad), -EINVAL);
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, NULL, addr, bad), -EINVAL);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, addr, 0, bad), -EINVAL);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, addr, bad), -EINVAL);
 	if (!bad->flags && !bad->fabric)
 		KUNIT_EXPECT_EQ(test, smbdirect_listener_set_options(fx_listen(test, NULL), bad),
 				-EINVAL);
@@ -169,7 +169,7 @@ static void expect_names_agree(struct kunit *test, struct smbdirect_conn *a,
 
 static void port_zero_is_the_port_of_the_fabric(struct kunit *test)
 {
-	bool iwarp = device_under_test(test).fabric == SMBDIRECT_FABRIC_IWARP;
+	bool iwarp = fx_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
 	const char *host = host_text(test, fx_address(test));
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	struct sockaddr_storage addr;
@@ -190,7 +190,7 @@ static void any_other_port_can_be_named(struct kunit *test)
 	listener = fx_own_listener(test, smbdirect_listener_create(&init_net, addr, 0, NULL));
 	client = fx_own_conn(test, smbdirect_conn_connect(&init_net, NULL, addr, NULL));
 	fx_ping(test, client, fx_accept(test, listener));
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, NULL, fx_address(test), NULL),
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, fx_address(test), NULL),
 			-ECONNREFUSED);
 }
 
@@ -200,10 +200,10 @@ static void bad_addresses_are_refused(struct kunit *test)
 	struct sockaddr_storage storage = { .ss_family = AF_UNIX };
 	struct sockaddr *odd = (struct sockaddr *)&storage;
 
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, odd, 0, NULL), -EAFNOSUPPORT);
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, foreign, 0, NULL), -EADDRNOTAVAIL);
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, NULL, odd, NULL), -EAFNOSUPPORT);
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, foreign, own, NULL), -EADDRNOTAVAIL);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, odd, 0, NULL), -EAFNOSUPPORT);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, foreign, 0, NULL), -EADDRNOTAVAIL);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, odd, NULL), -EAFNOSUPPORT);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, foreign, own, NULL), -EADDRNOTAVAIL);
 	KUNIT_EXPECT_EQ(test, smbdirect_device_by_addr(&init_net, odd, 0, NULL), -EAFNOSUPPORT);
 	KUNIT_EXPECT_EQ(test, smbdirect_device_by_addr(&init_net, foreign, 0, NULL),
 			-EADDRNOTAVAIL);
@@ -211,16 +211,16 @@ static void bad_addresses_are_refused(struct kunit *test)
 
 static void fabric_option_selects_the_devices(struct kunit *test)
 {
-	enum smbdirect_fabric right = device_under_test(test).fabric;
+	enum smbdirect_fabric right = fx_port(test).fabric;
 	enum smbdirect_fabric wrong = SMBDIRECT_FABRIC_IB + SMBDIRECT_FABRIC_IWARP - right;
 	struct sockaddr *addr = fx_address(test);
 	struct fx_pair pair;
 
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, addr, 0, OPTIONS(.fabric = wrong)),
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, addr, 0, OPTIONS(.fabric = wrong)),
 			-ENODEV);
 	pair = PAIR_WITH(test, .fabric = right);
 	fx_ping(test, pair.client, pair.server);
-	KUNIT_EXPECT_EQ(test, -ENODEV, connect_error(&init_net, NULL, addr,
+	KUNIT_EXPECT_EQ(test, -ENODEV, fx_connect_error(&init_net, NULL, addr,
 			OPTIONS(.fabric = wrong, .flags = SMBDIRECT_OPT_TRIES_BOTH)));
 }
 
@@ -229,9 +229,9 @@ static void port_is_taken_until_close(struct kunit *test)
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	struct sockaddr *addr = fx_address(test);
 
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, addr, 0, NULL), -EADDRINUSE);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, addr, 0, NULL), -EADDRINUSE);
 	fx_close_listener(test, pair.listener);
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, NULL, addr, NULL), -ECONNREFUSED);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, addr, NULL), -ECONNREFUSED);
 	fx_ping(test, pair.client, pair.server);
 
 	pair = fx_pair(test, NULL, NULL);
@@ -248,20 +248,20 @@ static void accept_waits_as_long_as_it_is_told(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(smbdirect_listener_accept(listener, FX_MOMENT)), -EAGAIN);
 	KUNIT_EXPECT_GE(test, jiffies - start, FX_MOMENT);
 
-	worker = spawn_acceptor(test, listener);
+	worker = fx_spawn_acceptor(test, listener);
 	fx_kill(worker);
 	KUNIT_EXPECT_EQ(test, fx_join(test, worker), -ERESTARTSYS);
 
 	/* The worker closes at once, perhaps before our connect has returned. */
-	worker = spawn_acceptor(test, listener);
-	connect_error(&init_net, NULL, fx_address(test), NULL);
+	worker = fx_spawn_acceptor(test, listener);
+	fx_connect_error(&init_net, NULL, fx_address(test), NULL);
 	KUNIT_EXPECT_EQ(test, fx_join(test, worker), 0);
 }
 
 /* On siw, the stream's end can overtake the rejection. */
 static void expect_rejection(struct kunit *test, struct sockaddr *addr)
 {
-	int error = connect_error(&init_net, NULL, addr, NULL);
+	int error = fx_connect_error(&init_net, NULL, addr, NULL);
 	bool iwarp = !smbdirect_device_by_addr(&init_net, addr, SMBDIRECT_FABRIC_IWARP, NULL);
 
 	KUNIT_EXPECT_TRUE_MSG(test, error == -ECONNREFUSED || (iwarp && error == -ECONNRESET),
@@ -271,8 +271,8 @@ static void expect_rejection(struct kunit *test, struct sockaddr *addr)
 static void listener_shutdown_wakes_every_acceptor(struct kunit *test)
 {
 	struct smbdirect_listener *listener = fx_listen(test, NULL);
-	struct fx_worker *first = spawn_acceptor(test, listener);
-	struct fx_worker *second = spawn_acceptor(test, listener);
+	struct fx_worker *first = fx_spawn_acceptor(test, listener);
+	struct fx_worker *second = fx_spawn_acceptor(test, listener);
 
 	smbdirect_listener_shutdown(listener);
 	smbdirect_listener_shutdown(listener);
@@ -289,7 +289,7 @@ static void listener_shutdown_ends_only_the_unaccepted(struct kunit *test)
 	struct smbdirect_conn *waiting = fx_connect(test, NULL);
 
 	smbdirect_listener_shutdown(pair.listener);
-	KUNIT_EXPECT_EQ(test, wait_ended(test, waiting), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, waiting), -ECONNRESET);
 	fx_ping(test, pair.client, pair.server);
 }
 
@@ -299,7 +299,7 @@ static void backlog_is_enforced_and_served_in_order(struct kunit *test)
 	struct smbdirect_conn *first, *second, *third;
 	struct smbdirect_listener *listener;
 
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, addr, 1024, NULL), 0);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, addr, 1024, NULL), 0);
 	listener = fx_own_listener(test, smbdirect_listener_create(&init_net, addr, 2, NULL));
 	first = fx_connect(test, NULL);
 	second = fx_connect(test, NULL);

@@ -31,7 +31,7 @@ static void last_message_arrives_and_outlives_the_connection(struct kunit *test)
 	else
 		smbdirect_conn_shutdown(from);
 
-	KUNIT_EXPECT_EQ(test, wait_ended(test, to), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, to), -ECONNRESET);
 	/* The disconnect can overtake the message's completion. */
 	fx_wait_until(test, smbdirect_conn_poll(to) & EPOLLIN);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_poll(to) & (EPOLLIN | EPOLLHUP), EPOLLIN | EPOLLHUP);
@@ -76,21 +76,19 @@ static void shutdown_may_be_repeated_and_the_first_error_stays(struct kunit *tes
 	for (i = 0; i < 3; i++) {
 		smbdirect_conn_shutdown(pair.client);
 		expect_every_call_fails(test, pair.client, -ESHUTDOWN);
-		wait_ended(test, pair.server);
+		fx_wait_ended(test, pair.server);
 		expect_every_call_fails(test, pair.server, -ECONNRESET);
 		smbdirect_conn_shutdown(pair.server);
 	}
 }
 
-KUNIT_DEFINE_ACTION_WRAPPER(put_conn, smbdirect_conn_put, struct smbdirect_conn *);
-
 static void reference_keeps_a_closed_handle_usable(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	struct smbdirect_conn *conn = smbdirect_conn_get(pair.client);
+	struct smbdirect_conn *conn = pair.client;
 	struct sockaddr_storage before, after;
 
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, put_conn, conn), 0);
+	fx_keep(test, conn);
 	fx_ping(test, conn, pair.server);
 	smbdirect_conn_getpeername(conn, &before);
 	fx_close(test, pair.client);
@@ -159,7 +157,7 @@ static void sender_killed_inside_its_message_ends_the_connection(struct kunit *t
 	fx_kill(sender);
 	KUNIT_EXPECT_LT(test, fx_join(test, sender), 0);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(pair.client), -ECONNABORTED);
-	KUNIT_EXPECT_EQ(test, wait_ended(test, pair.server), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, pair.server), -ECONNRESET);
 }
 
 static void abandoned_message_never_looks_complete(struct kunit *test)

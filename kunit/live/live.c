@@ -5,6 +5,7 @@
 
 #include "../fixture/buffer.c"
 #include "../fixture/conn.c"
+#include "../fixture/shell.c"
 #include "../fixture/worker.c"
 #include "live.h"
 
@@ -78,61 +79,6 @@ void withdraw(struct kunit *test, const struct fx_pair *pair, const struct fx_re
 {
 	fx_ping(test, pair->server, pair->client);
 	fx_deregister(test, region->handle);
-}
-
-long listen_error(struct net *net, const struct sockaddr *addr,
-		  unsigned int backlog, const struct smbdirect_options *options)
-{
-	struct smbdirect_listener *listener;
-
-	listener = smbdirect_listener_create(net, addr, backlog, options);
-	if (!IS_ERR(listener))
-		smbdirect_listener_close(listener);
-	return PTR_ERR_OR_ZERO(listener);
-}
-
-long connect_error(struct net *net, const struct sockaddr *local,
-		   const struct sockaddr *peer, const struct smbdirect_options *options)
-{
-	struct smbdirect_conn *conn = smbdirect_conn_connect(net, local, peer, options);
-
-	if (!IS_ERR(conn))
-		smbdirect_conn_close(conn);
-	return PTR_ERR_OR_ZERO(conn);
-}
-
-int wait_ended(struct kunit *test, struct smbdirect_conn *conn)
-{
-	fx_wait_until(test, smbdirect_conn_error(conn));
-	return smbdirect_conn_error(conn);
-}
-
-static int accept_and_close(void *arg)
-{
-	struct smbdirect_listener **listener = arg;
-	struct smbdirect_conn *conn;
-
-	conn = smbdirect_listener_accept(*listener, MAX_SCHEDULE_TIMEOUT);
-	if (!IS_ERR(conn))
-		smbdirect_conn_close(conn);
-	return PTR_ERR_OR_ZERO(conn);
-}
-
-struct fx_worker *spawn_acceptor(struct kunit *test, struct smbdirect_listener *listener)
-{
-	struct fx_worker *worker = fx_spawn(test, accept_and_close, &listener, sizeof(listener));
-
-	fx_wait_blocked(test, worker);
-	return worker;
-}
-
-struct smbdirect_device_info device_under_test(struct kunit *test)
-{
-	struct smbdirect_device_info info;
-
-	KUNIT_ASSERT_EQ(test, 0, smbdirect_device_by_addr(&init_net, fx_address(test),
-							  SMBDIRECT_FABRIC_ANY, &info));
-	return info;
 }
 
 static const char *print_addr(struct kunit *test, const void *addr, bool port)

@@ -4,12 +4,6 @@
 
 #include "../fixture/fixture.h"
 
-#define READ_WRITE	(SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE)
-
-/* The same options at both ends: PAIR_WITH(test, .recv_credits = 4). */
-#define OPTIONS(...)		(&(struct smbdirect_options) { __VA_ARGS__ })
-#define PAIR_WITH(test, ...)	fx_pair(test, OPTIONS(__VA_ARGS__), OPTIONS(__VA_ARGS__))
-
 /* The size of the messages that fill_window() sends. */
 #define FILLER_SIZE	64
 
@@ -36,20 +30,6 @@ struct fx_region offer(struct kunit *test, const struct fx_pair *pair,
 
 /* The server says that it has finished, and the client deregisters. */
 void withdraw(struct kunit *test, const struct fx_pair *pair, const struct fx_region *region);
-
-/* The error that listening or connecting gives, or 0 if it works. */
-long listen_error(struct net *net, const struct sockaddr *addr,
-		  unsigned int backlog, const struct smbdirect_options *options);
-long connect_error(struct net *net, const struct sockaddr *local,
-		   const struct sockaddr *peer, const struct smbdirect_options *options);
-
-/* Waits for the connection to end, and returns its error. */
-int wait_ended(struct kunit *test, struct smbdirect_conn *conn);
-
-struct fx_worker *spawn_acceptor(struct kunit *test, struct smbdirect_listener *listener);
-
-/* The port behind fx_address(). */
-struct smbdirect_device_info device_under_test(struct kunit *test);
 
 /* "192.0.2.1" and "192.0.2.1:445". */
 const char *host_text(struct kunit *test, const void *addr);

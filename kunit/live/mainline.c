@@ -1,30 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel's own <linux/smbdirect.h>, called as cifs and ksmbd call it. */
 
-#include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/unaligned.h>
-#include <net/sock.h>
-#include <linux/smbdirect.h>
 
+#include "../fixture/mainline.h"
 #include "live.h"
-
-MODULE_IMPORT_NS("SMBDIRECT");
 
 struct sockets {
 	struct smbdirect_socket *listener, *client, *server;
 };
-
-KUNIT_DEFINE_ACTION_WRAPPER(release, smbdirect_socket_release, struct smbdirect_socket *);
-KUNIT_DEFINE_ACTION_WRAPPER(deregister, smbdirect_connection_deregister_mr_io,
-			    struct smbdirect_mr_io *);
-
-static void *own(struct kunit *test, void *handle, kunit_action_t *undo)
-{
-	KUNIT_ASSERT_NOT_NULL(test, handle);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, undo, handle), 0);
-	return handle;
-}
 
 static struct smbdirect_socket *fresh_socket(struct kunit *test)
 {
@@ -32,12 +17,12 @@ static struct smbdirect_socket *fresh_socket(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, smbdirect_socket_create_kern(&init_net, &sock), 0);
 	smbdirect_socket_set_logging(sock, NULL, NULL, NULL);
-	return own(test, sock, release);
+	return fx_own(test, sock, release);
 }
 
 static bool on_iwarp(struct kunit *test)
 {
-	return device_under_test(test).fabric == SMBDIRECT_FABRIC_IWARP;
+	return fx_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
 }
 
 static struct sockaddr *with_port(struct kunit *test, bool iwarp)
@@ -99,7 +84,7 @@ static struct sockets connected_with(struct kunit *test, u32 size)
 	s.listener = listening(test, iwarp, size);
 	s.client = consumer(test, false, iwarp, size);
 	KUNIT_ASSERT_EQ(test, smbdirect_connect_sync(s.client, with_port(test, iwarp)), 0);
-	s.server = own(test, smbdirect_socket_accept(s.listener, FX_PATIENCE, &arg), release);
+	s.server = fx_own(test, smbdirect_socket_accept(s.listener, FX_PATIENCE, &arg), release);
 	KUNIT_EXPECT_TRUE(test, arg.is_empty);
 	return s;
 }
@@ -219,7 +204,7 @@ static void parameters_show_what_was_agreed(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, client->max_fragmented_recv_size, c->message);
 	KUNIT_EXPECT_EQ(test, server->max_read_write_size, SZ_8M);
 	KUNIT_EXPECT_EQ(test, client->max_frmr_depth,
-			min(device_under_test(test).max_region_pages, 2048U));
+			min(fx_port(test).max_region_pages, 2048U));
 	KUNIT_EXPECT_EQ(test, client->max_read_write_size, client->max_frmr_depth * PAGE_SIZE);
 	KUNIT_EXPECT_EQ(test, client->keepalive_interval_msec, 120000);
 }
@@ -404,7 +389,7 @@ static struct smbdirect_mr_io *expose(struct kunit *test, struct sockets *s,
 	struct smbdirect_mr_io *mr;
 
 	mr = smbdirect_connection_register_mr_io(s->client, &iter, writing, false);
-	smbdirect_mr_io_fill_buffer_descriptor(own(test, mr, deregister), desc);
+	smbdirect_mr_io_fill_buffer_descriptor(fx_own(test, mr, deregister), desc);
 	KUNIT_EXPECT_EQ(test, iov_iter_count(&iter), 0);
 	pass_message(test, s->client, s->server, 112, NULL);
 	return mr;
@@ -513,7 +498,7 @@ static void debug_data_has_its_ten_lines_and_does_not_sleep(struct kunit *test)
 
 static void interfaces_and_devices_are_classified(struct kunit *test)
 {
-	struct smbdirect_device_info info = device_under_test(test);
+	struct smbdirect_device_info info = fx_port(test);
 	struct ib_device_attr attrs = { .max_fast_reg_page_list_len = 1 };
 	struct net_device *netdev;
 	u8 own_type, loopback_type;

@@ -4,7 +4,6 @@
  * devices of their own with ip(8) and rdma(8), so they run only on request.
  */
 
-#include <linux/kmod.h>
 #include <linux/module.h>
 #include <linux/netdevice.h>
 #include <linux/nsproxy.h>
@@ -39,21 +38,18 @@ MODULE_PARM_DESC(driver, "rxe or siw: lets the tests change this host's network"
 #define TEAR_DOWN	"rdma link delete kunit0; ip link delete kunit0; ip link delete kunit1"
 
 /* The script gets the driver as $1. */
-static int shell(const char *script)
+static int run_script(const char *script)
 {
-	static const char *const envp[] = { "PATH=/usr/sbin:/usr/bin:/sbin:/bin", NULL };
-	const char *argv[6] = { "/bin/sh", "-ec", script, "sh", driver };
-
-	return call_usermodehelper(argv[0], (char **)argv, (char **)envp, UMH_WAIT_PROC);
+	return fx_run("set -- %s; %s", driver, script);
 }
 
-KUNIT_DEFINE_ACTION_WRAPPER(run_later, shell, const char *);
+KUNIT_DEFINE_ACTION_WRAPPER(run_later, run_script, const char *);
 
 /* Runs @script now, and @undo at the end or on undo_now(). */
 static void change(struct kunit *test, const char *script, const char *undo)
 {
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, run_later, (void *)undo), 0);
-	KUNIT_ASSERT_EQ_MSG(test, shell(script), 0, "%s", script);
+	KUNIT_ASSERT_EQ_MSG(test, run_script(script), 0, "%s", script);
 }
 
 static void undo_now(struct kunit *test, const char *undo)
@@ -94,7 +90,7 @@ static struct smbdirect_listener *listen_on(struct kunit *test, struct net *net,
 
 static long try_host(struct kunit *test, struct net *net, const char *host)
 {
-	return connect_error(net, NULL, fx_parse(test, host, 0), NULL);
+	return fx_connect_error(net, NULL, fx_parse(test, host, 0), NULL);
 }
 
 /* RoCE learns of a new address in a work item, so the first tries may fail. */
@@ -167,15 +163,15 @@ static void connection_comes_from_the_chosen_address(struct kunit *test)
 					   &seen);
 		KUNIT_EXPECT_STREQ(test, host_text(test, &seen), hosts[i]);
 	}
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, fx_parse(test, GLOBAL, 0),
-					    fx_parse(test, FIRST, 0), NULL), -EAFNOSUPPORT);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, fx_parse(test, GLOBAL, 0),
+					       fx_parse(test, FIRST, 0), NULL), -EAFNOSUPPORT);
 }
 
 static int connect_to_nobody(void *arg)
 {
 	struct sockaddr **peer = arg;
 
-	return connect_error(&init_net, NULL, *peer, OPTIONS(.connect_timeout = FX_PATIENCE));
+	return fx_connect_error(&init_net, NULL, *peer, OPTIONS(.connect_timeout = FX_PATIENCE));
 }
 
 static void unreachable_peers_give_their_own_errors(struct kunit *test)
@@ -185,7 +181,7 @@ static void unreachable_peers_give_their_own_errors(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, try_host(test, &init_net, UNROUTED), -ENETUNREACH);
 	KUNIT_EXPECT_EQ(test, try_host(test, &init_net, OTHER), -ENODEV);
-	KUNIT_EXPECT_EQ(test, listen_error(&init_net, fx_parse(test, OTHER, 0), 0, NULL),
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, fx_parse(test, OTHER, 0), 0, NULL),
 			-ENODEV);
 
 	worker = fx_spawn(test, connect_to_nobody, &nobody, sizeof(nobody));
@@ -200,8 +196,8 @@ static void abandoned_connect_lets_go_of_its_device(struct kunit *test)
 	unsigned long start;
 
 	change(test, add_device, delete_device);
-	KUNIT_EXPECT_EQ(test, connect_error(&init_net, NULL, fx_parse(test, OTHER_PEER, 0),
-					    OPTIONS(.connect_timeout = HZ / 4)), -EHOSTUNREACH);
+	KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, fx_parse(test, OTHER_PEER, 0),
+					       OPTIONS(.connect_timeout = HZ / 4)), -EHOSTUNREACH);
 	start = jiffies;
 	undo_now(test, delete_device);
 	KUNIT_EXPECT_LT(test, jiffies - start, FX_PATIENCE);
@@ -225,8 +221,6 @@ static void devices_are_listed_with_limits_and_addresses(struct kunit *test)
 	unsigned int count = smbdirect_device_list(&init_net, NULL, 0), i, j;
 	struct smbdirect_device_info *info = infos;
 	struct ib_device_attr attrs;
-	struct net_device *netdev;
-	struct ib_device *device;
 
 	KUNIT_ASSERT_TRUE(test, infos && addrs && count >= 2 && count < 8);
 	KUNIT_EXPECT_EQ(test, smbdirect_device_list(&init_net, infos, 1), count);
@@ -235,13 +229,7 @@ static void devices_are_listed_with_limits_and_addresses(struct kunit *test)
 	while (strcmp(info->name, "kunit0"))
 		KUNIT_ASSERT_LT(test, ++info - infos, count);
 
-	netdev = dev_get_by_name(&init_net, "kunit0");
-	device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
-	dev_put(netdev);
-	KUNIT_ASSERT_NOT_NULL(test, device);
-	attrs = device->attrs;
-	ib_device_put(device);
-
+	attrs = fx_device(test, "kunit0")->attrs;
 	KUNIT_EXPECT_STREQ(test, info->netdev, "kunit0");
 	KUNIT_EXPECT_EQ(test, info->port, 1);
 	KUNIT_EXPECT_EQ(test, info->fabric, own_fabric());
@@ -319,7 +307,7 @@ static void device_may_leave_while_its_handles_are_held(struct kunit *test)
 	change(test, add_device, delete_device);
 	pair = reach(test, &init_net, listen_on(test, &init_net, OTHER, 0), NULL, OTHER);
 	region = offer(test, &pair, fx_buffer(test, NULL, 100, 0), READ_WRITE);
-	acceptor = spawn_acceptor(test, pair.listener);
+	acceptor = fx_spawn_acceptor(test, pair.listener);
 	reader = fx_spawn_reader(test, pair.server, 1, 1, 0);
 	fx_wait_blocked(test, reader);
 
@@ -330,8 +318,8 @@ static void device_may_leave_while_its_handles_are_held(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, smbdirect_region_is_valid(region.handle));
 
 	/* One end may hear of the other's departure first. */
-	KUNIT_EXPECT_TRUE(test, wait_ended(test, pair.client) == -ENODEV ||
-				wait_ended(test, pair.server) == -ENODEV);
+	KUNIT_EXPECT_TRUE(test, fx_wait_ended(test, pair.client) == -ENODEV ||
+				fx_wait_ended(test, pair.server) == -ENODEV);
 }
 
 KUNIT_DEFINE_ACTION_WRAPPER(release_net, put_net, struct net *);
@@ -369,7 +357,7 @@ static void second_namespace_is_a_world_of_its_own(struct kunit *test)
 
 	if (own_fabric() == SMBDIRECT_FABRIC_IWARP) {
 		KUNIT_EXPECT_EQ(test, try_host(test, net, FIRST), -EOPNOTSUPP);
-		KUNIT_EXPECT_EQ(test, listen_error(net, fx_parse(test, FIRST, 0), 0, NULL),
+		KUNIT_EXPECT_EQ(test, fx_listen_error(net, fx_parse(test, FIRST, 0), 0, NULL),
 				-EOPNOTSUPP);
 	}
 
@@ -431,17 +419,18 @@ static void tcp_server_may_start_after_us(struct kunit *test)
 
 static int set_up_network(struct kunit_suite *suite)
 {
-	return driver && shell(SET_UP) ? -EIO : 0;
+	return driver && run_script(SET_UP) ? -EIO : 0;
 }
 
 static void tear_down_network(struct kunit_suite *suite)
 {
 	if (driver)
-		shell(TEAR_DOWN);
+		run_script(TEAR_DOWN);
 }
 
 static int need_driver(struct kunit *test)
 {
+	fx_need_user_space(test);
 	if (!driver)
 		kunit_skip(test, "the driver parameter is unset");
 	return 0;

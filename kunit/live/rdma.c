@@ -25,8 +25,8 @@ static void expect_refused(struct kunit *test, struct fx_pair *pair, int result,
 {
 	if (!write || smbdirect_conn_params(pair->server)->fabric != SMBDIRECT_FABRIC_IWARP)
 		KUNIT_EXPECT_TRUE_MSG(test, result == -EIO || result == -ECONNRESET, "%d", result);
-	wait_ended(test, pair->server);
-	wait_ended(test, pair->client);
+	fx_wait_ended(test, pair->server);
+	fx_wait_ended(test, pair->client);
 }
 
 static void region_allows_just_the_access_asked_for(struct kunit *test)
@@ -139,7 +139,7 @@ static void region_outlives_its_connection(struct kunit *test)
 	fx_close(test, pair.client);
 	KUNIT_EXPECT_FALSE(test, smbdirect_region_is_valid(region.handle));
 	fx_write(pair.server, fx_buffer(test, NULL, 5000, NEW), &region);
-	wait_ended(test, pair.server);
+	fx_wait_ended(test, pair.server);
 	fx_deregister(test, region.handle);
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(remote, OLD));
 }
