@@ -121,7 +121,7 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
 
 def cable_module(kernel: Kernel) -> Path:
     """Build the lab's own module, which needs nothing else from the checkout."""
-    source = Path(__file__).with_name("cable")
+    source = ROOT / "scripts/tests/cable"
     state = digest(*(path.read_bytes() for path in sorted(source.iterdir())))
     copy = CACHE / "builds" / f"cable-{kernel.path.name}-{state}"
     with locked(copy):

@@ -23,7 +23,7 @@ STACKS = {
 
 @pytest.fixture(scope="module")
 def build():
-    return lab.build(lab.kernel("fast"), "scripts/tests/diagnosis/ipoib")
+    return lab.build(lab.kernel("fast"), "scripts/tests/fake_ipoib")
 
 
 def answer(guest, netdev):
