@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import consumers
 from .host import CACHE, ROOT, LabError, digest, holds, locked, run
 from .kernels import Kernel
 
@@ -92,8 +93,10 @@ def make_modules(kernel: Kernel, folder: Path, settings: Mapping[str, str], stat
 
 
 def build(kernel: Kernel, *folders: str, variant: str = "",
-          variables: Mapping[str, str] | None = None) -> Build:
+          variables: Mapping[str, str] | None = None, stock: bool = False) -> Build:
     """Build the top Kbuild, then each folder as an external module that links against it.
+
+    cifs, ksmbd and siw are as the package builds them or, if `stock`, the kernel's own.
 
     Builds use W=1, and any warning fails them. Make gets SMBDIRECT_ROOT, the root of the
     copy that it works in. A build with more variables needs a variant name of its own.
@@ -116,6 +119,8 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
             make_modules(kernel, folder, settings | linked, state)
             symbols.append(str(folder / "Module.symvers"))
             modules |= modules_in(folder)
+        if not stock:
+            modules |= consumers.modules(kernel, copy)
     return Build(kernel, copy, modules)
 
 

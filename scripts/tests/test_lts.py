@@ -8,7 +8,7 @@ import pytest
 
 import lab
 import lint
-from lab import builds, host, smb
+from lab import consumers, host, smb
 
 pytestmark = pytest.mark.xdist_group("lts")
 
@@ -30,21 +30,9 @@ assert b"".join(parts) == data
 """
 
 
-def build_consumers(core, *arguments, again=()):
-    out = builds.WORKSPACE / f"{core.kernel.path.name}-consumers"
-    with host.locked(out):
-        for name in again:
-            (out / f"fs/smb/{name}.o").unlink(missing_ok=True)
-        return out, host.run(
-            lab.ROOT / "scripts/package/build-consumers", core.kernel.path, core.kernel.source,
-            core.root, out, "ARCH=um", f"-j{host.JOBS}", "W=1", *arguments)
-
-
 @pytest.fixture(scope="module")
 def ours():
-    core = lab.build(lab.kernel("lts"))
-    out, _ = build_consumers(core)
-    return lab.Build(core.kernel, core.root, {**core.modules, **builds.modules_in(out / "fs/smb")})
+    return lab.build(lab.kernel("lts"))
 
 
 @pytest.fixture(scope="module")
@@ -113,9 +101,16 @@ def test_lts_consumers_name_our_version(ours):
 
 
 def test_lts_glue_passes_sparse_and_has_no_warning(ours):
-    # sparse knows no -iquote.
-    sparse = lint.SPARSE | {"CF": f"{lint.SPARSE['CF']} -I{ours.root}"}
-    _, output = build_consumers(ours, *(f"{k}={v}" for k, v in sparse.items()), again=GLUE)
+    out = consumers.folder(ours.kernel)
+    settings = lint.SPARSE | {"SMBDIRECT_ROOT": ours.root}
+    settings |= {f"CFLAGS_{name.split('/')[1]}.o": "-Wextra -Wno-unused-parameter "
+                 "-Wno-sign-compare -Wno-type-limits -Wunused-but-set-variable" for name in GLUE}
+    with host.locked(out):
+        consumers.compile_against(ours.kernel, ours.root)
+        for name in GLUE:
+            (out / f"fs/smb/{name}.o").unlink()
+        output = consumers.compile_against(ours.kernel, ours.root,
+                                           *(f"{k}={v}" for k, v in settings.items()))
     for name in GLUE:
         assert re.search(rf"CHECK .*{name}\.c", output)
     assert not re.search("warning|error", output)

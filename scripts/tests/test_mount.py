@@ -52,7 +52,8 @@ def site_of(client_module, server_module, driver, kernel="fast"):
             out_of_tree = "O" in guest.out("cat /sys/module/smbdirect/taint")
             has_status = "smbdirect" in guest.out("ls /proc/net").split()
             assert out_of_tree == has_status == (module == "ours")
-            assert guest.out("cat /sys/module/*/taint") == ("O" if out_of_tree else "")
+            consumer = "cifs" if guest is client else "ksmbd"
+            assert ("O" in guest.out(f"cat /sys/module/{consumer}/taint")) == out_of_tree
             ours += [guest] * out_of_tree
         yield Site(client, server, ksmbd, ours)
 

@@ -116,13 +116,6 @@ def test_source_is_kept_for_when_the_tarball_has_moved_on(tmp_path):
     assert not (tmp_path / "store/6.12.122/mm").exists()
 
 
-@pytest.mark.parametrize("edit", sorted(lab.ROOT.glob("smbdirect/consumers/*.sed")),
-                         ids=lambda path: path.name)
-def test_edit_of_cifs_fails_on_source_that_it_does_not_know(edit):
-    done = subprocess.run(["sed", "-f", edit], input=b"int changed;\n", capture_output=True)
-    assert (done.returncode, done.stderr) == (1, b"")
-
-
 def test_install_replaces_a_whole_set_or_nothing(tmp_path):
     def install(*modules):
         return script("install-set", headers(tmp_path), *modules, DESTDIR=str(tmp_path / "root"))

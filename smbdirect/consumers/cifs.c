@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Linux 6.12's cifs on the public API. This takes the place of
- * fs/smb/client/smbdirect.c; the cifs-*.sed files have the other changes.
+ * fs/smb/client/smbdirect.c; the edits in glue/ have the other changes.
  *
  * cifs registers memory and reads /proc while its reader thread may be
  * reconnecting, so each call works on its own reference to the connection.
@@ -9,7 +9,7 @@
 #include <linux/seq_file.h>
 #include <smbdirect/smbdirect.h>
 
-#include "smbdirect/upper.h"
+#include "upper.h"
 
 #include "smbdirect.h"
 #include "cifsproto.h"
@@ -245,13 +245,6 @@ void smbd_deregister_mr(struct smbd_mr *mr)
 
 	smbdirect_upper_deregister(&region->upper);
 	kfree(region);
-}
-
-void smbd_cancel_mr(struct smbd_mr **mr)
-{
-	if (*mr)
-		smbd_deregister_mr(*mr);
-	*mr = NULL;
 }
 
 /* Under a spinlock. The counters are in /proc/net/smbdirect/connections. */

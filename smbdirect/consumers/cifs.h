@@ -65,7 +65,6 @@ struct smbd_mr *smbd_register_mr(struct smbd_connection *smbd,
 				 const struct iov_iter *iter, bool peer_writes,
 				 bool local_invalidate);
 void smbd_deregister_mr(struct smbd_mr *mr);
-void smbd_cancel_mr(struct smbd_mr **mr);
 
 void smbd_show(struct seq_file *m, struct smbd_connection *smbd);
 

@@ -13,7 +13,7 @@
 #include <net/addrconf.h>
 #include <smbdirect/smbdirect.h>
 
-#include "smbdirect/upper.h"
+#include "upper.h"
 
 #include "glob.h"
 #include "connection.h"

@@ -4,7 +4,7 @@
 #include <linux/mempool.h>
 
 #include "../compat.h"
-#include "../upper.h"
+#include "../consumers/upper.h"
 #include "socket.h"
 
 /* Handles that writeback can count on. */

@@ -6,7 +6,7 @@
 #include <rdma/ib_addr.h>
 
 #include "../compat.h"
-#include "../upper.h"
+#include "../consumers/upper.h"
 #include "socket.h"
 
 /*

@@ -3,8 +3,8 @@
  * What cifs and ksmbd need on top of the public API, whichever kernel they are
  * from. It is all inline because it is built into three different modules.
  */
-#ifndef _SMBDIRECT_UPPER_H
-#define _SMBDIRECT_UPPER_H
+#ifndef _SMBDIRECT_CONSUMERS_UPPER_H
+#define _SMBDIRECT_CONSUMERS_UPPER_H
 
 #include <linux/highmem.h>
 #include <linux/sched/mm.h>
@@ -221,4 +221,4 @@ static inline int smbdirect_upper_transfer(struct smbdirect_conn *conn, void *bu
 	return ret && ret != -EIO && smbdirect_conn_error(conn) ? -ENOTCONN : ret;
 }
 
-#endif /* _SMBDIRECT_UPPER_H */
+#endif /* _SMBDIRECT_CONSUMERS_UPPER_H */

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The edits to the kernel's cifs, ksmbd and siw check the source that they are given."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import lab
+from lab import kernels
+
+OURS = lab.ROOT / "smbdirect/consumers"
+FAULTS = sorted(OURS.glob("edits/*.edit"))
+GLUE = sorted(OURS.glob("glue/*.edit"))
+EDIT = """Free it once
+
+== sound: nothing is freed
+lacks a.c:stop free\\(
+
+== fault
+@@ a.c:stop
+ \tfree(p);
++\tp = NULL;
+@@ a.c:stop
+-\tif (p) {
+-...
+-\t}
++\tdone();
+"""
+OTHER = "void stop(void);\nvoid start(void)\n{\n\tfree(p);\n}\n\nstatic void\nstop(void)\n"
+FAULTY = "{\n    free(p);\n\tif (p) {\n\t\tone();\n\t\ttwo();\n\t}\n}\n"
+MENDED = "{\n    free(p);\n\tp = NULL;\n\tdone();\n}\n"
+
+
+def edit(tree, *edits):
+    return subprocess.run([sys.executable, "-I", lab.ROOT / "scripts/package/edits.py", tree,
+                           *edits], capture_output=True, text=True)
+
+
+def edit_sample(folder, body, text=EDIT):
+    (folder / "a.c").write_text(OTHER + body)
+    (folder / "sample.edit").write_text(text)
+    done = edit(folder, folder / "sample.edit")
+    return done, (folder / "a.c").read_text().removeprefix(OTHER)
+
+
+@pytest.mark.parametrize("before, outcome, after", [
+    (FAULTY, "applied sample", MENDED),
+    (MENDED, "skipped sample: already mended", MENDED),
+    ("{\n}\n", "skipped sample: nothing is freed", "{\n}\n"),
+], ids=["faulty", "mended", "absent"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"], ids=["LF", "CRLF"])
+def test_edit_is_applied_only_where_the_fault_is(tmp_path, before, outcome, after, newline):
+    done, result = edit_sample(tmp_path, before, EDIT.replace("\n", newline))
+    assert (done.returncode, done.stdout, result) == (0, f"{outcome}\n", after)
+
+
+@pytest.mark.parametrize("body", [
+    FAULTY.replace("if (p)", "if (q)"),
+    FAULTY.replace("\tif", "\tfree(p);\n\tif"),
+    FAULTY.replace("\tif", "\tp = NULL;\n\tif"),
+    ";\n",
+], ids=["changed", "ambiguous", "half mended", "function gone"])
+def test_edit_that_does_not_fit_names_itself_and_changes_nothing(tmp_path, body):
+    done, result = edit_sample(tmp_path, body)
+    assert (done.returncode, result) == (1, body)
+    assert "The edit sample does not fit" in done.stderr
+
+
+def test_mistake_in_an_edit_is_reported_with_its_line(tmp_path):
+    done, result = edit_sample(tmp_path, FAULTY, EDIT.replace("lacks", "lakcs"))
+    assert (done.returncode, result) == (1, FAULTY)
+    assert "sample.edit:4:" in done.stderr
+
+
+@pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
+def test_edit_explains_its_fault(path):
+    assert re.match(r"(?s)# SPDX[^\n]*\n[^\n]+\n\n.+\nTo reproduce.+\n== ", path.read_text())
+    assert path.name.split("-")[0] in ("cifs", "ksmbd", "siw")
+
+
+def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
+    applied = set()
+    for series, edits in ((kernels.CURRENT, FAULTS), (kernels.LTS, GLUE + FAULTS)):
+        tree = tmp_path / series.version
+        for part in ("fs/smb", "drivers/infiniband/sw/siw"):
+            shutil.copytree(kernels.source(series) / part, tree / part)
+        if series is kernels.LTS:
+            for ours, theirs in (("cifs.c", "client/smbdirect.c"), ("cifs.h", "client/smbdirect.h"),
+                                 ("ksmbd.c", "server/transport_rdma.c")):
+                shutil.copy(OURS / ours, tree / "fs/smb" / theirs)
+        first, second = edit(tree, *edits), edit(tree, *edits)
+        assert first.returncode == second.returncode == 0, first.stderr + second.stderr
+        assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(edits)
+        applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
+    assert applied == {path.stem for path in GLUE + FAULTS}
