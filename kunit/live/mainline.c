@@ -381,6 +381,100 @@ static void reader_is_woken_by_a_signal_or_by_shutdown(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, smbdirect_connection_register_mr_io(s.client, &iter, false, false));
 }
 
+/* Sends the first part of a message, which has to fill a fragment to be posted. */
+static struct smbdirect_send_batch *send_half(struct kunit *test, struct smbdirect_socket *sock,
+					      struct iov_iter *rest)
+{
+	struct smbdirect_send_batch_storage *storage;
+	struct smbdirect_send_batch *batch;
+	struct iov_iter half;
+
+	storage = kunit_kzalloc(test, sizeof(*storage), GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, storage);
+	batch = smbdirect_init_send_batch_storage(storage, false, 0);
+	*rest = pattern_iter(test, ITER_SOURCE, SZ_64K, 1);
+	half = *rest;
+	iov_iter_truncate(&half, SZ_32K);
+	iov_iter_advance(rest, SZ_32K);
+	KUNIT_ASSERT_EQ(test, smbdirect_connection_send_single_iter(sock, batch, &half, 0, SZ_64K),
+			SZ_32K);
+	return batch;
+}
+
+struct read_job {
+	struct smbdirect_socket *sock;
+	struct msghdr *msg;
+};
+
+static int read_job(void *arg)
+{
+	struct read_job *job = arg;
+
+	return smbdirect_connection_recvmsg(job->sock, job->msg, 0);
+}
+
+static int read_prefix(void *arg)
+{
+	__be32 prefix;
+
+	return read_into(*(struct smbdirect_socket **)arg, &prefix, 4);
+}
+
+static struct sockets another_pair(struct kunit *test, struct sockets s)
+{
+	struct proto_accept_arg arg = {};
+
+	s.client = consumer(test, false, on_iwarp(test), 1364);
+	KUNIT_ASSERT_EQ(test, smbdirect_connect_sync(s.client, with_port(test, on_iwarp(test))), 0);
+	s.server = fx_own(test, smbdirect_socket_accept(s.listener, FX_PATIENCE, &arg), release);
+	return s;
+}
+
+/* The four readers wait side by side, as the wait is long. */
+static void silence_ends_a_read_of_the_client_alone(struct kunit *test)
+{
+	struct sockets idle = connected(test), paused = another_pair(test, idle);
+	struct smbdirect_socket *ends[] = { paused.server, paused.client };
+	struct fx_worker *idle_server, *idle_client, *readers[2];
+	struct smbdirect_send_batch *batches[2];
+	struct fx_buffer *sinks[2];
+	struct read_job jobs[2];
+	struct iov_iter rest[2];
+	int i, got;
+
+	idle_server = blocked_in(test, read_prefix, idle.server);
+	for (i = 0; i < 2; i++) {
+		batches[i] = send_half(test, ends[!i], &rest[i]);
+		expect_prefix(test, ends[i], SZ_64K);
+		sinks[i] = fx_buffer(test, NULL, SZ_64K, 2);
+		jobs[i].sock = ends[i];
+		jobs[i].msg = kunit_kzalloc(test, sizeof(struct msghdr), GFP_KERNEL);
+		KUNIT_ASSERT_NOT_NULL(test, jobs[i].msg);
+		jobs[i].msg->msg_iter = fx_iter(sinks[i], ITER_DEST);
+		readers[i] = fx_spawn(test, read_job, &jobs[i], sizeof(jobs[i]));
+	}
+	idle_client = blocked_in(test, read_prefix, idle.client);
+
+	KUNIT_EXPECT_EQ(test, fx_join(test, idle_client), -EAGAIN);
+	got = fx_join(test, readers[1]);
+	KUNIT_ASSERT_TRUE_MSG(test, got > 0 && got <= SZ_32K, "the client read %d", got);
+	msleep(jiffies_to_msecs(FX_MOMENT));
+	KUNIT_EXPECT_FALSE(test, fx_finished(idle_server));
+	KUNIT_EXPECT_FALSE(test, fx_finished(readers[0]));
+
+	for (i = 0; i < 2; i++)
+		KUNIT_ASSERT_EQ(test, SZ_32K,
+				smbdirect_connection_send_single_iter(ends[!i], batches[i],
+								      &rest[i], 0, SZ_32K));
+	KUNIT_EXPECT_EQ(test, fx_join(test, readers[0]), SZ_64K);
+	KUNIT_EXPECT_EQ(test, read_job(&jobs[1]), SZ_64K - got);
+	KUNIT_EXPECT_TRUE(test, fx_buffer_is(sinks[0], 1) && fx_buffer_is(sinks[1], 1));
+
+	pass_message(test, idle.server, idle.client, 64, NULL);
+	KUNIT_ASSERT_EQ(test, send_claiming(idle.client, 64, 64, 0, NULL), 68);
+	KUNIT_EXPECT_EQ(test, fx_join(test, idle_server), 4);
+}
+
 static struct smbdirect_mr_io *expose(struct kunit *test, struct sockets *s,
 				      struct fx_buffer *buffer, bool writing,
 				      struct smbdirect_buffer_descriptor_v1 *desc)
@@ -528,6 +622,7 @@ static struct kunit_case mainline_cases[] = {
 	KUNIT_CASE(batch_makes_one_message_of_its_parts),
 	KUNIT_CASE(batch_that_ends_early_ends_the_connection),
 	KUNIT_CASE(reader_is_woken_by_a_signal_or_by_shutdown),
+	KUNIT_CASE_SLOW(silence_ends_a_read_of_the_client_alone),
 	KUNIT_CASE_PARAM(write_and_read_each_take_one_descriptor, io_gen_params),
 	KUNIT_CASE(deregistration_locks_the_peer_out_regardless),
 	KUNIT_CASE(registration_outlives_its_socket),

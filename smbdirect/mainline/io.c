@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel's <linux/smbdirect.h> on the public API: messages and bulk data. */
 
+#include <linux/freezer.h>
 #include <linux/mempool.h>
 
 #include "../compat.h"
@@ -9,6 +10,9 @@
 
 /* Handles that writeback can count on. */
 #define RESERVED_HANDLES	16
+
+/* As on the TCP sockets of cifs and ksmbd, and well within the freezer's 20 s. */
+#define IDLE_TIMEOUT		(7 * HZ)
 
 struct smbdirect_send_batch {
 	struct smbdirect_msg msg;
@@ -24,6 +28,23 @@ struct smbdirect_mr_io {
 
 static mempool_t *handles;
 
+/* ksmbd gives up on a short read, so its thread has to freeze in here. */
+static int recv_all(struct smbdirect_socket *sock, struct iov_iter *to)
+{
+	size_t wanted = iov_iter_count(to);
+	int ret;
+
+	do {
+		try_to_freeze();
+		ret = smbdirect_upper_recv(sock->conn, &sock->prefixed, to, IDLE_TIMEOUT);
+	} while (ret == -EAGAIN || (ret >= 0 && iov_iter_count(to)));
+
+	if (ret >= 0 || (ret == -ERESTARTSYS && iov_iter_count(to) < wanted))
+		return wanted - iov_iter_count(to);
+	return ret;
+}
+
+/* cifs looks at its echo timer, a wish to reconnect and the freezer only between calls. */
 int smbdirect_connection_recvmsg(struct smbdirect_socket *sock, struct msghdr *msg,
 				 unsigned int flags)
 {
@@ -31,8 +52,9 @@ int smbdirect_connection_recvmsg(struct smbdirect_socket *sock, struct msghdr *m
 		return -EINVAL;
 	if (!sock->conn)
 		return -ENOTCONN;
-	return smbdirect_upper_recv(sock->conn, &sock->prefixed, &msg->msg_iter,
-				    MAX_SCHEDULE_TIMEOUT);
+	if (sock->accepted)
+		return recv_all(sock, &msg->msg_iter);
+	return smbdirect_upper_recv(sock->conn, &sock->prefixed, &msg->msg_iter, IDLE_TIMEOUT);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_recvmsg, "SMBDIRECT");
 

@@ -97,7 +97,7 @@ static void to_options(const struct smbdirect_socket *sock, struct smbdirect_opt
 }
 
 /* Takes over the caller's handle, and shows what was negotiated. */
-static void attach(struct smbdirect_socket *sock, struct smbdirect_conn *conn, bool client)
+static void attach(struct smbdirect_socket *sock, struct smbdirect_conn *conn)
 {
 	const struct smbdirect_params *agreed = smbdirect_conn_params(conn);
 	struct smbdirect_socket_parameters *p = &sock->parameters;
@@ -114,7 +114,7 @@ static void attach(struct smbdirect_socket *sock, struct smbdirect_conn *conn, b
 	p->max_read_write_size = agreed->max_transfer_size;
 	p->keepalive_interval_msec = jiffies_to_msecs(agreed->keepalive_interval);
 	p->keepalive_timeout_msec = jiffies_to_msecs(agreed->keepalive_timeout);
-	if (client) {
+	if (!sock->accepted) {
 		p->max_read_write_size = smbdirect_upper_io_size(agreed, p->max_frmr_depth);
 		p->max_frmr_depth = DIV_ROUND_UP(p->max_read_write_size, PAGE_SIZE);
 	}
@@ -271,7 +271,7 @@ int smbdirect_connection_wait_for_connected(struct smbdirect_socket *sock)
 		cmpxchg(&sock->error, 0, conn == ERR_PTR(-EINTR) ? -ERESTARTSYS : PTR_ERR(conn));
 		return sock->error;
 	}
-	attach(sock, conn, true);
+	attach(sock, conn);
 	return smbdirect_conn_error(conn);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_wait_for_connected, "SMBDIRECT");
@@ -330,7 +330,8 @@ struct smbdirect_socket *smbdirect_socket_accept(struct smbdirect_socket *parent
 		return NULL;
 	}
 	sock->parameters = parent->parameters;
-	attach(sock, conn, false);
+	sock->accepted = true;
+	attach(sock, conn);
 	arg->err = 0;
 	arg->is_empty = !(smbdirect_listener_poll(parent->listener) & EPOLLIN);
 	return sock;

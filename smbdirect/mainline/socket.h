@@ -11,6 +11,7 @@
 /* Only a record of settings, until it connects or listens. */
 struct smbdirect_socket {
 	struct smbdirect_conn *conn;
+	bool accepted;			/* it came from a listener */
 	bool prefixed;			/* the reader has had its length */
 	struct smbdirect_socket_parameters parameters;
 
