@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Runs one side of the example while the module loads:
+ * The server runs until the module is removed, the client while it loads:
  *
  *	server# insmod smbdirect_echo.ko
  *	client# insmod smbdirect_echo.ko server=192.0.2.1 text=hello
@@ -24,7 +24,7 @@ static int __init echo_init(void)
 	struct sockaddr_storage addr = {};
 
 	if (!server)
-		return echo_server(&init_net);
+		return echo_server_start(&init_net);
 
 	return inet_pton_with_scope(&init_net, AF_INET, server, NULL, &addr) ?:
 	       echo_client(&init_net, (struct sockaddr *)&addr, text);
@@ -33,6 +33,8 @@ module_init(echo_init);
 
 static void __exit echo_exit(void)
 {
+	if (!server)
+		echo_server_stop();
 }
 module_exit(echo_exit);
 
