@@ -17,7 +17,6 @@ from .results import BUSY_LIMIT, Results, busy_cpus, describe_host
 
 PROFILE_SECONDS = 3
 PROFILE_FUNCTIONS = 40
-PUBLISHED_PROFILE = "randread-16"
 
 # Makes a contender ready for a workload, and returns its guest and what measures it.
 Stage = Callable[[str, str], tuple[lab.Guest, Callable[[], rig.Sample]]]
@@ -78,24 +77,14 @@ def compare(job: Job) -> None:
         say(f"other programs kept {results.busy:.1f} CPUs busy: do not trust these times")
 
 
-def profile(job: Job, functions: int) -> str:
-    """Print where each workload's time goes, and return the last one's table of groups."""
-    groups = ""
+def profile(job: Job) -> None:
+    """Print where each workload's time goes."""
     with staged(job) as stage:
         for workload in job.workloads:
             profiles = {name: profiler.record(*stage(workload, name))
                         for name in job.contenders if name != plan.AGAIN}
-            groups = report.shares(plan.titles(job.part)[workload], profiles)
-            print(f"\n{groups}\n", flush=True)
-            if functions:
-                print(f"{report.shares('Function', profiles, functions)}\n")
-    return groups
-
-
-def publish_profile(job: Job) -> None:
-    if busy_cpus() <= BUSY_LIMIT:
-        doc.PROFILE.write_text(profile(replace(job, workloads=[PUBLISHED_PROFILE], setup=replace(
-            job.setup, seconds=PROFILE_SECONDS)), 0))
+            print(f"\n{report.shares(plan.titles(job.part)[workload], profiles)}\n")
+            print(f"{report.shares('Function', profiles, PROFILE_FUNCTIONS)}\n", flush=True)
 
 
 def parse() -> argparse.Namespace:
@@ -114,11 +103,10 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--profile", action="store_true",
                         help="show where the client guest's time goes instead")
     parser.add_argument("--write-doc", action="store_true",
-                        help="run nothing; put the saved results into the performance page")
+                        help="run nothing; put the saved results into the manual")
     options = parser.parse_args()
 
-    options.all = options.parts == ["all"]
-    if options.all:
+    if options.parts == ["all"]:
         options.parts = list(plan.SETUPS)
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -152,11 +140,9 @@ def main() -> None:
                   chosen(options.workloads, list(plan.titles(part))),
                   chosen(options.contenders, plan.contenders(part)))
         if options.profile:
-            profile(job, PROFILE_FUNCTIONS)
-            continue
-        compare(job)
-        if options.all and part == "files":
-            publish_profile(job)
+            profile(job)
+        else:
+            compare(job)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The tables of the performance page, each between two comment lines that name it."""
+"""The figures of the performance page and the README, each between two comments that name it."""
 
 import re
 
@@ -7,27 +7,32 @@ import lab
 from lab.host import say
 
 from . import plan, report
-from .results import FOLDER, Results
+from .results import Results
 
 PAGE = lab.ROOT / "Documentation/performance.rst"
-PROFILE = FOLDER / "files-profile.rst"
+README = lab.ROOT / "README.md"
+RST_COMMENT, MARKDOWN_COMMENT = ".. {}", "<!-- {} -->"
 
 
-def fill(page: str, name: str, text: str) -> str:
-    page, count = re.subn(rf"(?<=^\.\. begin {name}\n).*?(?=^\.\. end {name}$)",
+def fill(page: str, name: str, text: str, comment: str = RST_COMMENT) -> str:
+    begin, end = (comment.format(f"{word} {name}") for word in ("begin", "end"))
+    page, count = re.subn(rf"(?<=^{re.escape(begin)}\n).*?(?=^{re.escape(end)}$)",
                           lambda _: f"\n{text}\n\n", page, flags=re.DOTALL | re.MULTILINE)
     if count != 1:
-        raise lab.LabError(f"{PAGE} needs the lines '.. begin {name}' and '.. end {name}' once")
+        raise lab.LabError(f"the manual needs the lines '{begin}' and '{end}' once")
     return page
 
 
 def write() -> None:
-    page = PAGE.read_text()
+    page, readme = PAGE.read_text(), README.read_text()
     for part in plan.SETUPS:
-        if results := Results.latest(part):
-            page = fill(page, part, report.render(results))
-        else:
+        results = Results.latest(part)
+        if not results:
             say(f"{part}: no full run on a quiet host is saved; its table stays as it is")
-    if PROFILE.exists():
-        page = fill(page, "profile", PROFILE.read_text())
+            continue
+        say(f"{part}: taking the run of {results.date}")
+        page = fill(page, part, report.render(results, manual=True))
+        if part == "default":
+            readme = fill(readme, part, report.headlines(results), MARKDOWN_COMMENT)
     PAGE.write_text(page)
+    README.write_text(readme)

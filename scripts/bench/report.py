@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Results as reStructuredText tables, which also read well in a terminal."""
+"""Results as tables: in full for the terminal, and shorter for the manual."""
 
 import statistics
 import textwrap
@@ -13,10 +13,13 @@ from .profiler import Profile
 from .results import Results
 from .rig import Sample
 
-NAMES = {MAINLINE: "Mainline", OURS: "Ours", FLOOR: "Floor", TCP: "TCP", AGAIN: "Noise"}
+NAMES = {MAINLINE: "Mainline", OURS: "Ours", FLOOR: "Bare verbs", TCP: "TCP", AGAIN: "Noise"}
 COSTS = {"packets": "Packets", "switches": "Context switches", "cpu_us": "CPU time, µs"}
+# The workloads that the README repeats.
+HEADLINES = ("small-1", "small-32", "inline-128k", "write-4k-32", "write-1m")
 
 Runs = Mapping[str, Sequence[Sample]]
+Rows = list[list[str]]
 
 
 class Spread(NamedTuple):
@@ -68,7 +71,14 @@ def table(*rows: Sequence[str]) -> str:
                      for row in (rule, rows[0], rule, *rows[1:], rule))
 
 
-def speed(results: Results, ran: list[str]) -> str:
+def contenders(results: Results) -> list[str]:
+    first = next(iter(results.samples.values()))
+    return [name for name in NAMES if name in first]
+
+
+def speed(results: Results) -> Rows:
+    """Return the rates and ratios. The last column is the verdict."""
+    ran = contenders(results)
     base = MAINLINE if MAINLINE in ran else ran[0]
     compared = [name for name in ran if name != MAINLINE and base == MAINLINE]
     rows = [["Workload", f"{NAMES[base]}, op/s", *(NAMES[name] for name in compared), "Target"]]
@@ -77,26 +87,29 @@ def speed(results: Results, ran: list[str]) -> str:
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
                      *(str(ratio(runs, contender)) for contender in compared),
                      verdict(runs, load.ratio, load.packets) if load else verdict(runs)])
-    return table(*rows)
+    return rows
 
 
-def costs(results: Results, ran: list[str]) -> list[str]:
-    ran = [name for name in ran if name != AGAIN]
+def costs(results: Results) -> list[str]:
+    ran = [name for name in contenders(results) if name != AGAIN]
     rows = [[plan.titles(results.part)[name],
              *(" / ".join(number(median(runs[one], key)) for one in ran) for key in COSTS)]
             for name, runs in results.samples.items()]
-    return [f"For each operation ({' / '.join(ran)}):", table(["Workload", *COSTS.values()], *rows)]
+    return [f"For each operation ({' / '.join(NAMES[name].lower() for name in ran)}):",
+            table(["Workload", *COSTS.values()], *rows)]
 
 
-def growth(results: Results, ran: list[str]) -> str:
+def growth(results: Results) -> str:
     few, many = (results.samples[name] for name in plan.SCALE_LOADS)
-    factors = (f"{median(many[name], 'cpu_us') / median(few[name], 'cpu_us'):.2f} ({name})"
-               for name in ran if name != AGAIN)
+    factors = (f"{median(many[name], 'cpu_us') / median(few[name], 'cpu_us'):.2f} "
+               f"({NAMES[name].lower()})" for name in contenders(results) if name != AGAIN)
     return ("From {} to {} connections, an operation's CPU time is multiplied by {}."
             .format(*plan.CONNECTION_COUNTS, ", ".join(factors)))
 
 
-def memory(results: Results, ran: list[str]) -> str:
+def memory(results: Results) -> Rows:
+    """Return the sizes. The last column is the verdict."""
+    ran = contenders(results)
     rows = [["Side", "Connections", *(f"{NAMES[name]}, KiB" for name in ran), "Target"]]
     for side in ("client", "server"):
         for count, runs in results.samples.items():
@@ -108,24 +121,38 @@ def memory(results: Results, ran: list[str]) -> str:
                          *(" + ".join(number(median(runs[name], key) / KIB)
                                       for key in (side, f"{side}_queues")) for name in ran),
                          judged])
-    return table(*rows)
+    return rows
 
 
-def render(results: Results) -> str:
-    first = next(iter(results.samples.values()))
-    ran = [name for name in NAMES if name in first]
-    title = plan.SETUPS[results.part].title
-    if results.part == "memory":
-        blocks = [f"{title}. The second figure of each sum is the driver's queues.",
-                  memory(results, ran)]
-    else:
-        blocks = [f"{title}. {results.rounds} rounds of {results.seconds:g} s; {results.host}.",
-                  speed(results, ran)]
-        if results.part != "files":
-            blocks += costs(results, ran)
-        if set(results.samples) == set(plan.SCALE_LOADS):
-            blocks.append(growth(results, ran))
-    return "\n\n".join(block if "\n" in block else textwrap.fill(block, 80) for block in blocks)
+def caption(results: Results) -> str:
+    """Say what was measured, on what and when."""
+    length = ("The second figure of each sum is the driver's queues" if results.part == "memory"
+              else f"{results.rounds} rounds of {results.seconds:g} s")
+    return f"{plan.SETUPS[results.part].title}. {length}; {results.host}, {results.date}."
+
+
+def paragraphs(*blocks: str) -> str:
+    return "\n\n".join(block if "\n" in block else textwrap.fill(block, 80, break_on_hyphens=False)
+                       for block in blocks)
+
+
+def render(results: Results, manual: bool = False) -> str:
+    """Tabulate a part. The manual has no verdicts, and the costs of the main part alone."""
+    rows = memory(results) if results.part == "memory" else speed(results)
+    blocks = [caption(results), table(*(row[:-1] if manual else row for row in rows))]
+    if results.part == "default" or not (manual or results.part in ("files", "memory")):
+        blocks += costs(results)
+    if set(results.samples) == set(plan.SCALE_LOADS):
+        blocks.append(growth(results))
+    return paragraphs(*blocks)
+
+
+def headlines(results: Results) -> str:
+    """Tabulate a few ratios of the main part, in Markdown."""
+    rows = (f"| {plan.WORKLOADS[name].title} | {ratio(results.samples[name], OURS).median:.2f} |"
+            for name in HEADLINES)
+    return paragraphs("\n".join(["| Workload | Rate, ours / mainline's |", "|---|---|", *rows]),
+                      caption(results))
 
 
 def shares(heading: str, profiles: Mapping[str, Profile], functions: int = 0) -> str:

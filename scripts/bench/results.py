@@ -49,6 +49,7 @@ class Results:
     busy: float     # the most that other programs used of the host, before or after
     # By workload, then contender: one sample for each round.
     samples: dict[str, dict[str, list[Sample]]] = field(default_factory=dict)
+    date: str = field(default_factory=lambda: time.strftime("%Y-%m-%d", time.gmtime()))
 
     def add(self, workload: str, contender: str, sample: Sample) -> None:
         self.samples.setdefault(workload, {}).setdefault(contender, []).append(sample)
@@ -70,7 +71,12 @@ class Results:
         return path
 
     @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a run, and date it by the file's name, which every saved run has."""
+        day = time.strptime(path.name.split("-")[1], "%Y%m%d")
+        return cls(**json.loads(path.read_text()) | {"date": time.strftime("%Y-%m-%d", day)})
+
+    @classmethod
     def latest(cls, part: str) -> Self | None:
-        saved = (cls(**json.loads(path.read_text()))
-                 for path in sorted(FOLDER.glob(f"{part}-*.json"), reverse=True))
+        saved = map(cls.load, sorted(FOLDER.glob(f"{part}-*.json"), reverse=True))
         return next((results for results in saved if results.publishable), None)

@@ -5,5 +5,5 @@
 bench: setup ## compare with the kernel's module and bare verbs [ARGS=all] [ARGS=--help]
 	@$(PYTHON) -m bench $(ARGS)
 
-bench-doc: python ## put the latest full benchmark results into Documentation/performance.rst
+bench-doc: python ## put the latest full benchmark results into the performance page and the README
 	@$(PYTHON) -m bench --write-doc

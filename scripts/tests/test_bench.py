@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The benchmark runs, checks its data and judges fairly. No test here depends on speed."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 import lab
-from bench import doc, plan, report, rig
+from bench import doc, plan, report, results, rig
 from bench.results import Results
 
 pytestmark = pytest.mark.xdist_group("bench")
@@ -71,8 +72,66 @@ def test_bench_publishes_only_full_runs_on_a_quiet_host():
         assert not replace(full, **flaw).publishable, flaw
 
 
-@pytest.mark.parametrize("part", [*plan.SETUPS, "profile"])
+@pytest.mark.parametrize("part", plan.SETUPS)
 def test_bench_has_a_place_for_each_table_in_its_page(part):
     once = doc.fill(doc.PAGE.read_text(), part, r"first \1")
     assert r"first \1" in once
     assert doc.fill(once, part, "second") == once.replace(r"first \1", "second")
+
+
+def full_run(part, ours=321):
+    setup = plan.SETUPS[part]
+    costs = dict.fromkeys([*report.COSTS, "client", "server", "client_queues", "server_queues"], 1)
+    return Results(part, "a host", setup.rounds, setup.seconds, 0, {
+        workload: {name: [{"rate": ours if name == plan.OURS else 100, **costs}] * setup.rounds
+                   for name in plan.contenders(part)} for workload in plan.titles(part)})
+
+
+def section(text, part):
+    return re.search(rf"begin {part}\b.*?\n\n(.*?)\n\n[^\n]*end {part}\b", text, re.DOTALL)[1]
+
+
+def check_readme_repeats_the_page():
+    page, readme = (section(path.read_text(), "default") for path in (doc.PAGE, doc.README))
+    rows, caption = readme.split("\n\n")
+    assert page.startswith(caption)
+    ours = dict(re.findall(r"^(.*flight) +[\d,.]+ +([\d.]+) \(", page, re.MULTILINE))
+    titles = [plan.WORKLOADS[name].title for name in report.HEADLINES]
+    assert rows.splitlines()[2:] == [f"| {title} | {ours[title]} |" for title in titles]
+
+
+def test_bench_readme_repeats_the_page():
+    check_readme_repeats_the_page()
+
+
+@pytest.mark.parametrize("part", plan.SETUPS)
+def test_bench_page_has_each_table_as_it_would_be_written(part):
+    def outline(text):
+        caption, *rest = text.split("\n\n")
+        assert re.search(r";\s.*,\s\d{4}-\d\d-\d\d\.$", caption, re.DOTALL), "no host and date"
+        return re.sub(r"[\d.,=\s]+", " ", " ".join(rest))
+
+    written = report.render(full_run(part), manual=True)
+    assert "Target" not in written and "Target" in report.render(full_run(part))
+    assert outline(section(doc.PAGE.read_text(), part)) == outline(written)
+
+
+def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):
+    before = {}
+    for name in ("PAGE", "README"):
+        before[name] = getattr(doc, name).read_text()
+        monkeypatch.setattr(doc, name, tmp_path / name)
+        (tmp_path / name).write_text(before[name])
+    monkeypatch.setattr(results, "FOLDER", tmp_path)
+    full_run("default").save().rename(tmp_path / "default-20010203-040506.json")
+    replace(full_run("default", ours=999), busy=1).save()
+    replace(full_run("siw"), rounds=1).save()
+
+    doc.write()
+
+    for name, old in before.items():
+        new = (tmp_path / name).read_text()
+        figures = section(new, "default")
+        assert "3.21" in figures and "a host, 2001-02-03." in " ".join(figures.split())
+        assert new == old.replace(section(old, "default"), figures)
+    check_readme_repeats_the_page()
