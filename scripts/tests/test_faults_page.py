@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Documentation/security.rst names, for each kind of fault, tests that exist."""
+"""FAULTS.rst names, for each kind of fault, tests that exist."""
 
 import re
 import sys
@@ -8,9 +8,10 @@ import lab
 
 
 def test_fault_kinds_name_real_tests():
-    page = (lab.ROOT / "Documentation/security.rst").read_text()
+    page = (lab.ROOT / "scripts/tests/FAULTS.rst").read_text()
     rows = re.findall(r"^   \* - (\d+)\n((?:     .*\n)+)", page, re.MULTILINE)
-    assert [int(number) for number, _ in rows] == list(range(1, 41))
+    assert len(rows) >= 40
+    assert [int(number) for number, _ in rows] == list(range(1, len(rows) + 1))
 
     listing = lab.host.run(sys.executable, "-m", "pytest", "-c", "scripts/pytest.ini",
                            "--collect-only", "--verbosity=-1", "scripts/tests", cwd=lab.ROOT)
