@@ -21,9 +21,13 @@ obj-m += $(if $(wildcard $(src)/smbdirect/perf/Kbuild),smbdirect/perf/)
 smbdirect-y := smbdirect/main.o
 smbdirect-y += $(addprefix smbdirect/protocol/, \
 	credits.o depths.o descriptors.o keepalive.o negotiate.o reassembly.o wire.o)
-smbdirect-y += $(addprefix smbdirect/transport/, \
-	cm.o conn.o connect.o device.o endpoint.o failure.o handshake.o listen.o \
-	options.o proc.o queue.o recv.o region.o route.o send.o sg.o timer.o transfer.o)
+smbdirect-y += $(addprefix smbdirect/core/, \
+	conn.o device.o failure.o options.o pernet.o quirks.o trace.o)
+smbdirect-y += $(addprefix smbdirect/data/, \
+	buffer.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
+smbdirect-y += $(addprefix smbdirect/setup/, \
+	backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o prod.o route.o)
+smbdirect-y += smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.
 ifneq ($(wildcard $(srctree)/include/linux/smbdirect.h),)

@@ -4,22 +4,21 @@
 #include <linux/module.h>
 
 #include "compat.h"
-#include "transport/conn.h"
-#include "transport/device.h"
-#include "transport/proc.h"
-
-#define CREATE_TRACE_POINTS
-#include "trace.h"
-
-struct workqueue_struct *smbdirect_wq;
+#include "core/conn.h"
+#include "core/device.h"
+#include "core/pernet.h"
+#include "status/proc.h"
 
 static int __init smbdirect_init(void)
 {
 	int ret;
 
-	ret = smbdirect_proc_init();
+	ret = smbdirect_pernet_init();
 	if (ret)
 		return ret;
+	ret = smbdirect_proc_init();
+	if (ret)
+		goto err_pernet;
 
 	/* Writeback may be waiting for a reconnect. */
 	smbdirect_wq = alloc_workqueue("smbdirect", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
@@ -41,6 +40,8 @@ err_wq:
 	destroy_workqueue(smbdirect_wq);
 err_proc:
 	smbdirect_proc_exit();
+err_pernet:
+	smbdirect_pernet_exit();
 	return ret;
 }
 
@@ -51,6 +52,7 @@ static void __exit smbdirect_exit(void)
 	destroy_workqueue(smbdirect_wq);
 	smbdirect_device_exit();
 	smbdirect_proc_exit();
+	smbdirect_pernet_exit();
 }
 
 module_init(smbdirect_init);

@@ -9,9 +9,11 @@ KERNEL = os.environ.get("SMBDIRECT_KERNEL", "checked")
 FOLDER = lab.ROOT / "kunit/faults"
 SUITES = "smbdirect_faults_kunit"
 ECHO = "smbdirect_faults_echo"
-# proc.c keeps the latest failures, which outlive their connections on purpose.
+# pernet.c keeps the latest failures, which outlive their connections on purpose.
 REDIRECTED = [path.relative_to(lab.ROOT).with_suffix(".o")
-              for path in sorted(lab.ROOT.glob("smbdirect/transport/*.c")) if path.stem != "proc"]
+              for storey in ("core", "data", "setup")
+              for path in sorted(lab.ROOT.glob(f"smbdirect/{storey}/*.c"))
+              if path.stem not in ("pernet", "trace")]
 
 
 def build(kernel=KERNEL):

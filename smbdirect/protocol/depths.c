@@ -4,23 +4,35 @@
  * except over iWARP without RFC 6581, where they lead the private data.
  */
 
+#include <asm/byteorder.h>
 #include <linux/errno.h>
 #include <linux/limits.h>
 #include <linux/minmax.h>
-#include <linux/unaligned.h>
 
 #include "depths.h"
 
+/* The appendix names no byte order, and both have been seen. We send big-endian. */
+union wire_depth {
+	__be32 be;
+	__le32 le;
+} __packed;
+
+struct wire_depths {
+	union wire_depth ird;
+	union wire_depth ord;
+} __packed;
+
 void smbdirect_depths_encode(void *buf, struct smbdirect_depths depths)
 {
-	put_unaligned_be32(depths.ird, buf);
-	put_unaligned_be32(depths.ord, buf + 4);
+	struct wire_depths *wire = buf;
+
+	wire->ird.be = cpu_to_be32(depths.ird);
+	wire->ord.be = cpu_to_be32(depths.ord);
 }
 
-/* The appendix names no byte order, and both have been seen. */
-static u8 decode_word(const void *buf)
+static u8 decode_word(union wire_depth word)
 {
-	u32 value = min(get_unaligned_be32(buf), get_unaligned_le32(buf));
+	u32 value = min(be32_to_cpu(word.be), le32_to_cpu(word.le));
 
 	return min_t(u32, value, U8_MAX);
 }
@@ -29,11 +41,13 @@ static u8 decode_word(const void *buf)
 bool smbdirect_depths_decode(struct smbdirect_depths *depths, const void *buf,
 			     size_t len)
 {
-	if (!buf || len < SMBDIRECT_DEPTHS_SIZE)
+	const struct wire_depths *wire = buf;
+
+	if (!wire || len < SMBDIRECT_DEPTHS_SIZE)
 		return false;
 
-	depths->ird = decode_word(buf);
-	depths->ord = decode_word(buf + 4);
+	depths->ird = decode_word(wire->ird);
+	depths->ord = decode_word(wire->ord);
 	return depths->ird || depths->ord;
 }
 

@@ -1,67 +1,119 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The codec. Buffers may have any alignment; reserved fields are ignored. */
 
-#include <linux/unaligned.h>
+#include <asm/byteorder.h>
+#include <linux/build_bug.h>
 
 #include "wire.h"
 
+/* [MS-SMBD] 2.2.1 */
+struct wire_request {
+	__le16 min_version;
+	__le16 max_version;
+	__le16 reserved;
+	__le16 credits_requested;
+	__le32 preferred_send_size;
+	__le32 max_receive_size;
+	__le32 max_fragmented_size;
+} __packed;
+
+/* 2.2.2 */
+struct wire_response {
+	__le16 min_version;
+	__le16 max_version;
+	__le16 negotiated_version;
+	__le16 reserved;
+	__le16 credits_requested;
+	__le16 credits_granted;
+	__le32 status;
+	__le32 max_read_write_size;
+	__le32 preferred_send_size;
+	__le32 max_receive_size;
+	__le32 max_fragmented_size;
+} __packed;
+
+/* 2.2.3 */
+struct wire_header {
+	__le16 credits_requested;
+	__le16 credits_granted;
+	__le16 flags;
+	__le16 reserved;
+	__le32 remaining_length;
+	__le32 data_offset;
+	__le32 data_length;
+	__le32 padding;		/* only ahead of payload */
+} __packed;
+
+static_assert(sizeof(struct wire_request) == SMBDIRECT_REQUEST_SIZE);
+static_assert(sizeof(struct wire_response) == SMBDIRECT_RESPONSE_SIZE);
+static_assert(offsetof(struct wire_header, padding) == SMBDIRECT_HEADER_SIZE);
+static_assert(sizeof(struct wire_header) == SMBDIRECT_PAYLOAD_OFFSET);
+
 void smbdirect_request_encode(void *buf, const struct smbdirect_request *req)
 {
-	put_unaligned_le16(req->min_version, buf);
-	put_unaligned_le16(req->max_version, buf + 2);
-	put_unaligned_le16(0, buf + 4);
-	put_unaligned_le16(req->credits_requested, buf + 6);
-	put_unaligned_le32(req->preferred_send_size, buf + 8);
-	put_unaligned_le32(req->max_receive_size, buf + 12);
-	put_unaligned_le32(req->max_fragmented_size, buf + 16);
+	struct wire_request *wire = buf;
+
+	wire->min_version = cpu_to_le16(req->min_version);
+	wire->max_version = cpu_to_le16(req->max_version);
+	wire->reserved = 0;
+	wire->credits_requested = cpu_to_le16(req->credits_requested);
+	wire->preferred_send_size = cpu_to_le32(req->preferred_send_size);
+	wire->max_receive_size = cpu_to_le32(req->max_receive_size);
+	wire->max_fragmented_size = cpu_to_le32(req->max_fragmented_size);
 }
 
 const char *smbdirect_request_decode(struct smbdirect_request *req,
 				     const void *buf, size_t len)
 {
+	const struct wire_request *wire = buf;
+
 	if (len < SMBDIRECT_REQUEST_SIZE)
 		return "Negotiate Request is shorter than 20 bytes";
 
-	req->min_version = get_unaligned_le16(buf);
-	req->max_version = get_unaligned_le16(buf + 2);
-	req->credits_requested = get_unaligned_le16(buf + 6);
-	req->preferred_send_size = get_unaligned_le32(buf + 8);
-	req->max_receive_size = get_unaligned_le32(buf + 12);
-	req->max_fragmented_size = get_unaligned_le32(buf + 16);
+	req->min_version = le16_to_cpu(wire->min_version);
+	req->max_version = le16_to_cpu(wire->max_version);
+	req->credits_requested = le16_to_cpu(wire->credits_requested);
+	req->preferred_send_size = le32_to_cpu(wire->preferred_send_size);
+	req->max_receive_size = le32_to_cpu(wire->max_receive_size);
+	req->max_fragmented_size = le32_to_cpu(wire->max_fragmented_size);
 	return NULL;
 }
 
 void smbdirect_response_encode(void *buf, const struct smbdirect_response *rsp)
 {
-	put_unaligned_le16(rsp->min_version, buf);
-	put_unaligned_le16(rsp->max_version, buf + 2);
-	put_unaligned_le16(rsp->negotiated_version, buf + 4);
-	put_unaligned_le16(0, buf + 6);
-	put_unaligned_le16(rsp->credits_requested, buf + 8);
-	put_unaligned_le16(rsp->credits_granted, buf + 10);
-	put_unaligned_le32(rsp->status, buf + 12);
-	put_unaligned_le32(rsp->max_read_write_size, buf + 16);
-	put_unaligned_le32(rsp->preferred_send_size, buf + 20);
-	put_unaligned_le32(rsp->max_receive_size, buf + 24);
-	put_unaligned_le32(rsp->max_fragmented_size, buf + 28);
+	struct wire_response *wire = buf;
+
+	wire->min_version = cpu_to_le16(rsp->min_version);
+	wire->max_version = cpu_to_le16(rsp->max_version);
+	wire->negotiated_version = cpu_to_le16(rsp->negotiated_version);
+	wire->reserved = 0;
+	wire->credits_requested = cpu_to_le16(rsp->credits_requested);
+	wire->credits_granted = cpu_to_le16(rsp->credits_granted);
+	wire->status = cpu_to_le32(rsp->status);
+	wire->max_read_write_size = cpu_to_le32(rsp->max_read_write_size);
+	wire->preferred_send_size = cpu_to_le32(rsp->preferred_send_size);
+	wire->max_receive_size = cpu_to_le32(rsp->max_receive_size);
+	wire->max_fragmented_size = cpu_to_le32(rsp->max_fragmented_size);
 }
 
 const char *smbdirect_response_decode(struct smbdirect_response *rsp,
 				      const void *buf, size_t len)
 {
+	const struct wire_response *wire = buf;
+
 	if (len < SMBDIRECT_RESPONSE_SIZE)
 		return "Negotiate Response is shorter than 32 bytes";
 
-	rsp->min_version = get_unaligned_le16(buf);
-	rsp->max_version = get_unaligned_le16(buf + 2);
-	rsp->negotiated_version = get_unaligned_le16(buf + 4);
-	rsp->credits_requested = get_unaligned_le16(buf + 8);
-	rsp->credits_granted = get_unaligned_le16(buf + 10);
-	rsp->status = get_unaligned_le32(buf + 12);
-	rsp->max_read_write_size = get_unaligned_le32(buf + 16);
-	rsp->preferred_send_size = get_unaligned_le32(buf + 20);
-	rsp->max_receive_size = get_unaligned_le32(buf + 24);
-	rsp->max_fragmented_size = get_unaligned_le32(buf + 28);
+	rsp->min_version = le16_to_cpu(wire->min_version);
+	rsp->max_version = le16_to_cpu(wire->max_version);
+	rsp->negotiated_version = le16_to_cpu(wire->negotiated_version);
+	rsp->credits_requested = le16_to_cpu(wire->credits_requested);
+	rsp->credits_granted = le16_to_cpu(wire->credits_granted);
+	rsp->status = le32_to_cpu(wire->status);
+	rsp->max_read_write_size = le32_to_cpu(wire->max_read_write_size);
+	rsp->preferred_send_size = le32_to_cpu(wire->preferred_send_size);
+	rsp->max_receive_size = le32_to_cpu(wire->max_receive_size);
+	rsp->max_fragmented_size = le32_to_cpu(wire->max_fragmented_size);
 	return NULL;
 }
 
@@ -71,17 +123,19 @@ const char *smbdirect_response_decode(struct smbdirect_response *rsp,
  */
 u32 smbdirect_header_encode(void *buf, const struct smbdirect_header *hdr)
 {
-	put_unaligned_le16(hdr->credits_requested, buf);
-	put_unaligned_le16(hdr->credits_granted, buf + 2);
-	put_unaligned_le16(hdr->flags, buf + 4);
-	put_unaligned_le16(0, buf + 6);
-	put_unaligned_le32(hdr->remaining_length, buf + 8);
-	put_unaligned_le32(hdr->data_offset, buf + 12);
-	put_unaligned_le32(hdr->data_length, buf + 16);
+	struct wire_header *wire = buf;
+
+	wire->credits_requested = cpu_to_le16(hdr->credits_requested);
+	wire->credits_granted = cpu_to_le16(hdr->credits_granted);
+	wire->flags = cpu_to_le16(hdr->flags);
+	wire->reserved = 0;
+	wire->remaining_length = cpu_to_le32(hdr->remaining_length);
+	wire->data_offset = cpu_to_le32(hdr->data_offset);
+	wire->data_length = cpu_to_le32(hdr->data_length);
 	if (!hdr->data_length)
 		return SMBDIRECT_HEADER_SIZE;
 
-	put_unaligned_le32(0, buf + SMBDIRECT_HEADER_SIZE);
+	wire->padding = 0;
 	return SMBDIRECT_PAYLOAD_OFFSET + hdr->data_length;
 }
 
@@ -89,15 +143,17 @@ u32 smbdirect_header_encode(void *buf, const struct smbdirect_header *hdr)
 const char *smbdirect_header_decode(struct smbdirect_header *hdr,
 				    const void *buf, size_t len)
 {
+	const struct wire_header *wire = buf;
+
 	if (len < SMBDIRECT_HEADER_SIZE)
 		return "Data Transfer message is shorter than 20 bytes";
 
-	hdr->credits_requested = get_unaligned_le16(buf);
-	hdr->credits_granted = get_unaligned_le16(buf + 2);
-	hdr->flags = get_unaligned_le16(buf + 4);
-	hdr->remaining_length = get_unaligned_le32(buf + 8);
-	hdr->data_offset = get_unaligned_le32(buf + 12);
-	hdr->data_length = get_unaligned_le32(buf + 16);
+	hdr->credits_requested = le16_to_cpu(wire->credits_requested);
+	hdr->credits_granted = le16_to_cpu(wire->credits_granted);
+	hdr->flags = le16_to_cpu(wire->flags);
+	hdr->remaining_length = le32_to_cpu(wire->remaining_length);
+	hdr->data_offset = le32_to_cpu(wire->data_offset);
+	hdr->data_length = le32_to_cpu(wire->data_length);
 
 	if (!hdr->credits_requested)
 		return "CreditsRequested is 0";

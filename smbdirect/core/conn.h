@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_CORE_CONN_H
+#define _SMBDIRECT_CORE_CONN_H
+
+#include <linux/completion.h>
+#include <linux/kref.h>
+#include <linux/workqueue.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+#include <smbdirect/smbdirect.h>
+
+#include "../protocol/credits.h"
+#include "../protocol/keepalive.h"
+#include "addr.h"
+#include "cause.h"
+
+/* In order: a connection only moves forward. */
+enum smbdirect_state {
+	SMBDIRECT_RESOLVING,
+	SMBDIRECT_CONNECTING,
+	SMBDIRECT_NEGOTIATING,
+	SMBDIRECT_CONNECTED,
+	SMBDIRECT_CLOSING,	/* conn->error is set and teardown is queued */
+	SMBDIRECT_CLOSED,	/* drained: the device touches no more memory */
+};
+
+struct smbdirect_conn {
+	/*
+	 * Covers the members down to the next gap, and the parts as their own
+	 * headers say. Work requests are posted only under it. A backlog's lock
+	 * nests outside it.
+	 */
+	spinlock_t lock;
+	enum smbdirect_state state;
+	int error;
+	struct smbdirect_credits credits;
+	struct smbdirect_keepalive keepalive;
+	struct smbdirect_stats stats;
+	smbdirect_notify_t notify;
+	void *notify_context;
+	unsigned int users;		/* using the hardware outside the lock */
+	unsigned long cm_events;	/* a bit for each that has been seen */
+	bool linger;			/* teardown lets sends finish */
+	bool shut_down;			/* by the consumer: discard what is unread */
+	enum smbdirect_state stage;	/* the state that it failed in */
+	enum smbdirect_cause cause;
+	wait_queue_head_t tx_wait;	/* for room to send */
+	wait_queue_head_t rx_wait;	/* for payload */
+	wait_queue_head_t wait;		/* for all else */
+
+	/* The parts. Each is opaque to a file that does not include its header. */
+	struct smbdirect_queue *queue;
+	struct smbdirect_tx *tx;
+	struct smbdirect_rx *rx;
+	struct smbdirect_regions *regions;
+	struct smbdirect_transfers *transfers;
+	struct smbdirect_watchdog *watchdog;
+	struct smbdirect_handshake *handshake;
+	struct smbdirect_dialler *dialler;
+
+	/* Written by one step of setting up at a time, and then only read. */
+	struct smbdirect_params params;
+	const struct smbdirect_quirks *quirks;
+	struct ib_device *device;
+	struct rdma_cm_id *cm_id;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	struct ib_qp *qp;
+	u32 id;
+	bool passive;
+	bool quiet;			/* not reaching the peer is routine */
+	bool redial;			/* so is a local port that is taken */
+	unsigned long born;
+	struct net *net;
+	struct smbdirect_backlog *backlog;
+	struct smbdirect_options options;
+
+	/* Written under the lock, for /proc's sake. */
+	union smbdirect_addr local, peer;
+	char device_name[SMBDIRECT_DEVICE_NAME_MAX];
+	char reason[SMBDIRECT_REASON_MAX];
+
+	struct kref ref;
+	void (*destruct)(struct smbdirect_conn *conn);
+	struct work_struct teardown_work;
+	struct completion setup_done;	/* its creator has let go of cm_id */
+	struct completion released;	/* teardown has finished */
+	struct list_head net_node;	/* under the namespace's conns_lock */
+	struct list_head backlog_node;	/* under the backlog's lock */
+};
+
+extern struct workqueue_struct *smbdirect_wq;
+
+static inline const char *smbdirect_state_name(enum smbdirect_state state)
+{
+	static const char * const names[] = {
+		[SMBDIRECT_RESOLVING] = "resolving",
+		[SMBDIRECT_CONNECTING] = "connecting",
+		[SMBDIRECT_NEGOTIATING] = "negotiating",
+		[SMBDIRECT_CONNECTED] = "connected",
+		[SMBDIRECT_CLOSING] = "closing",
+		[SMBDIRECT_CLOSED] = "closing",
+	};
+
+	return names[state];
+}
+
+/* Every sleeper tests its condition under the lock, so no barrier is due. */
+static inline void smbdirect_wake(struct smbdirect_conn *conn, wait_queue_head_t *wait)
+{
+	lockdep_assert_held(&conn->lock);
+	if (waitqueue_active(wait))	/* ordered by conn->lock */
+		wake_up_all(wait);
+}
+
+static inline void smbdirect_notify(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (conn->notify)
+		conn->notify(conn->notify_context);
+}
+
+/* How long a peer may give no sign of life, or of progress. */
+static inline unsigned long smbdirect_stall_limit(const struct smbdirect_conn *conn)
+{
+	return conn->params.keepalive_interval + conn->params.keepalive_timeout;
+}
+
+void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state state);
+__printf(4, 5)
+int smbdirect_fail_locked(struct smbdirect_conn *conn, int error,
+			  enum smbdirect_cause cause, const char *fmt, ...);
+__printf(4, 5)
+int smbdirect_fail(struct smbdirect_conn *conn, int error,
+		   enum smbdirect_cause cause, const char *fmt, ...);
+int smbdirect_fail_local(struct smbdirect_conn *conn, int error, const char *what);
+int smbdirect_fail_interrupted(struct smbdirect_conn *conn);
+int smbdirect_sleep(struct smbdirect_conn *conn, wait_queue_head_t *wait,
+		    unsigned int task_state, long *timeout);
+void smbdirect_wait(struct smbdirect_conn *conn);
+void smbdirect_conn_leave(struct smbdirect_conn *conn);
+
+#endif /* _SMBDIRECT_CORE_CONN_H */

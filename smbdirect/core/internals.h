@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Every use of the RDMA core's private members, and why there is no other way. */
+#ifndef _SMBDIRECT_CORE_INTERNALS_H
+#define _SMBDIRECT_CORE_INTERNALS_H
+
+#include <linux/irq_poll.h>
+#include <rdma/rdma_cm.h>
+
+#include "addr.h"
+
+/* The connection manager has no calls to read an id's addresses. */
+static inline union smbdirect_addr smbdirect_id_local(const struct rdma_cm_id *id)
+{
+	return (union smbdirect_addr) { .storage = id->route.addr.src_addr };
+}
+
+static inline union smbdirect_addr smbdirect_id_peer(const struct rdma_cm_id *id)
+{
+	return (union smbdirect_addr) { .storage = id->route.addr.dst_addr };
+}
+
+/*
+ * The port depends on the fabric, which only resolving the address reveals. The
+ * connection manager first uses it for the route.
+ */
+static inline void smbdirect_id_set_peer_port(struct rdma_cm_id *id, __be16 port)
+{
+	*smbdirect_addr_port((union smbdirect_addr *)&id->route.addr.dst_addr) = port;
+}
+
+/* rdma_rw does not export its rule for using MRs, which force_mr overrides. */
+static inline bool smbdirect_qp_has_rw_mrs(const struct ib_qp *qp)
+{
+	return !list_empty(&qp->rdma_mrs);
+}
+
+/*
+ * The softirq declares a poll over and only then rearms the CQ, which
+ * ib_free_cq() does not wait for.
+ */
+static inline void smbdirect_cq_await_softirq(struct ib_cq *cq)
+{
+	if (cq->poll_ctx != IB_POLL_SOFTIRQ)
+		return;
+	irq_poll_disable(&cq->iop);
+	synchronize_rcu();
+	irq_poll_enable(&cq->iop);
+}
+
+#endif /* _SMBDIRECT_CORE_INTERNALS_H */

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What each network namespace has: connections, listeners and recent failures. */
+
+#include <linux/slab.h>
+#include <net/netns/generic.h>
+
+#include "conn.h"
+#include "pernet.h"
+
+#define MAX_FAILURES	32
+
+static unsigned int net_id;
+
+struct smbdirect_pernet *smbdirect_pernet(struct net *net)
+{
+	return net_generic(net, net_id);
+}
+
+void smbdirect_pernet_add_conn(struct smbdirect_conn *conn)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(conn->net);
+
+	guard(mutex)(&sn->conns_lock);
+	list_add_tail(&conn->net_node, &sn->conns);
+}
+
+void smbdirect_pernet_del_conn(struct smbdirect_conn *conn)
+{
+	guard(mutex)(&smbdirect_pernet(conn->net)->conns_lock);
+	list_del(&conn->net_node);
+}
+
+void smbdirect_pernet_add_listener(struct net *net, struct list_head *node)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(net);
+
+	guard(mutex)(&sn->listeners_lock);
+	list_add_tail(node, &sn->listeners);
+}
+
+void smbdirect_pernet_del_listener(struct net *net, struct list_head *node)
+{
+	guard(mutex)(&smbdirect_pernet(net)->listeners_lock);
+	list_del(node);
+}
+
+void smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure)
+{
+	struct smbdirect_failure *copy, *oldest;
+	struct smbdirect_pernet *sn = smbdirect_pernet(net);
+
+	copy = kmemdup(failure, sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
+	if (!copy)
+		return;
+
+	guard(mutex)(&sn->conns_lock);
+	list_add_tail(&copy->node, &sn->failures);
+	if (sn->nr_failures < MAX_FAILURES) {
+		sn->nr_failures++;
+		return;
+	}
+	oldest = list_first_entry(&sn->failures, struct smbdirect_failure, node);
+	list_del(&oldest->node);
+	kfree(oldest);
+}
+
+static int __net_init lists_init(struct net *net)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(net);
+
+	mutex_init(&sn->conns_lock);
+	mutex_init(&sn->listeners_lock);
+	INIT_LIST_HEAD(&sn->conns);
+	INIT_LIST_HEAD(&sn->failures);
+	INIT_LIST_HEAD(&sn->listeners);
+	return 0;
+}
+
+/* Connections and listeners hold their namespace, so none is left. */
+static void __net_exit lists_exit(struct net *net)
+{
+	struct smbdirect_failure *failure, *next;
+
+	list_for_each_entry_safe(failure, next, &smbdirect_pernet(net)->failures, node)
+		kfree(failure);
+}
+
+static struct pernet_operations net_ops = {
+	.init = lists_init,
+	.exit = lists_exit,
+	.id = &net_id,
+	.size = sizeof(struct smbdirect_pernet),
+};
+
+int smbdirect_pernet_init(void)
+{
+	return register_pernet_subsys(&net_ops);
+}
+
+void smbdirect_pernet_exit(void)
+{
+	unregister_pernet_subsys(&net_ops);
+}

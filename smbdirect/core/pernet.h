@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_CORE_PERNET_H
+#define _SMBDIRECT_CORE_PERNET_H
+
+#include <linux/mutex.h>
+
+#include "addr.h"
+
+struct smbdirect_failure {
+	struct list_head node;
+	u32 id;
+	int error;
+	time64_t time;
+	bool passive;
+	const char *stage;
+	const char *cause;
+	union smbdirect_addr local, peer;
+	char device[SMBDIRECT_DEVICE_NAME_MAX];
+	char reason[SMBDIRECT_REASON_MAX];
+};
+
+struct smbdirect_pernet {
+	/* Teardown takes this, so nothing may allocate under it. */
+	struct mutex conns_lock;
+	struct list_head conns;
+	struct list_head failures;
+	unsigned int nr_failures;
+
+	struct mutex listeners_lock;	/* outside their endpoints' lock */
+	struct list_head listeners;
+};
+
+struct smbdirect_pernet *smbdirect_pernet(struct net *net);
+void smbdirect_pernet_add_conn(struct smbdirect_conn *conn);
+void smbdirect_pernet_del_conn(struct smbdirect_conn *conn);
+void smbdirect_pernet_add_listener(struct net *net, struct list_head *node);
+void smbdirect_pernet_del_listener(struct net *net, struct list_head *node);
+void smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure);
+
+int smbdirect_pernet_init(void);
+void smbdirect_pernet_exit(void);
+
+#endif /* _SMBDIRECT_CORE_PERNET_H */

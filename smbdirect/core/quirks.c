@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The only file that knows one driver from another. */
+
+#include "quirks.h"
+
+static const struct {
+	enum rdma_driver_id driver;
+	struct smbdirect_quirks quirks;
+} drivers[] = {
+	{ RDMA_DRIVER_RXE, {
+		/* req_retry() rewinds to the oldest WR that has not completed. */
+		.replays_reg_mr = true,
+		/* It seldom acknowledges inside a Write, which stalls its small window. */
+		.max_write_pages = 32,
+		/* It builds all of a Read's packets before it delivers one. */
+		.max_read_pages = 16,
+	} },
+	{ RDMA_DRIVER_SIW, {
+		/* It finishes a Read response, and takes an rkey ahead of its REG_MR. */
+		.weak_remote_invalidation = true,
+		/* It splices them into the socket, unless they are slab. */
+		.keeps_unsignalled_pages = true,
+		/* In CLOSING, the move to ERROR no longer flushes the ORQ. */
+		.close_strands_reads = true,
+		/* siw_accept() answers before it watches the socket. */
+		.overlooks_first_message = true,
+		/* siw_connect() uses a blocking socket, from sock_create(). */
+		.connect_blocks = true,
+		.uses_task_netns = true,
+	} },
+};
+
+const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *device)
+{
+	static const struct smbdirect_quirks none;
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (drivers[i].driver == device->ops.driver_id)
+			return &drivers[i].quirks;
+	return &none;
+}

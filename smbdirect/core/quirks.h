@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_CORE_QUIRKS_H
+#define _SMBDIRECT_CORE_QUIRKS_H
+
+#include <rdma/ib_verbs.h>
+
+/* How a driver departs from the verbs. All zero is one that does not. */
+struct smbdirect_quirks {
+	/* Retransmitting runs again each REG_MR that has not completed. */
+	bool replays_reg_mr;
+	/* A Send with Invalidate does not lock the peer out for good. */
+	bool weak_remote_invalidation;
+	/* TCP may read the pages of an unsignalled WR after it has completed. */
+	bool keeps_unsignalled_pages;
+	/* After an orderly close, the drain leaves unanswered Reads queued. */
+	bool close_strands_reads;
+	/* A listener can miss the first message until more data comes. */
+	bool overlooks_first_message;
+	/* rdma_connect() sleeps for as long as TCP tries. */
+	bool connect_blocks;
+	/* Its sockets are opened in the calling task's network namespace. */
+	bool uses_task_netns;
+	/* Longer WRs are slow. This is tuning; 0 for no limit. */
+	u32 max_write_pages;
+	u32 max_read_pages;
+};
+
+const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *device);
+
+#endif /* _SMBDIRECT_CORE_QUIRKS_H */

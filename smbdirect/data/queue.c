@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The PD, the QP and its one CQ.
+ *
+ * Sends, regions and transfers each own a share of the send queue, and the
+ * handshake and the drain a place each, so posting never fails for lack of room
+ * and no user waits for another.
+ */
+
+#include "../core/device.h"
+#include "../core/internals.h"
+#include "queue.h"
+
+#define MAX_SENDS		128U
+#define MAX_REGION_WRS		64U
+#define MAX_TRANSFER_WRS	256U
+#define MAX_TRANSFER_CONTEXTS	32U
+#define RESERVED_WRS		2
+
+/* Larger entries would spread every request over more cache lines. */
+#define MAX_SGE			16U
+
+/* 8 MiB at any alignment, with 4 KiB pages. */
+#define MAX_REGION_PAGES	2049U
+
+static void fail_flushed(struct smbdirect_conn *conn)
+{
+	smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
+			      "the peer closed the connection");
+}
+
+/* Returns true for a good completion; a bad one ends the connection. */
+bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
+			   const char *what)
+{
+	lockdep_assert_held(&conn->lock);
+	if (likely(wc->status == IB_WC_SUCCESS))
+		return true;
+
+	if (wc->status == IB_WC_WR_FLUSH_ERR)
+		fail_flushed(conn);
+	else if (wc->status == IB_WC_RETRY_EXC_ERR)
+		smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_UNREACHABLE,
+				      "%s was never acknowledged: the peer is gone, or packets are lost",
+				      what);
+	else
+		smbdirect_fail_locked(conn, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
+				      "%s failed: %s (vendor code %#x)", what,
+				      ib_wc_status_msg(wc->status), wc->vendor_err);
+	return false;
+}
+
+/* For the requests that nobody waits for, which matter only if they fail. */
+static void unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct smbdirect_conn *conn = cq->cq_context;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	smbdirect_queue_check(conn, wc, "a work request");
+}
+
+/* A part of the chain may have been taken, so only the drain frees any of it. */
+static int post_failed(struct smbdirect_conn *conn, int error)
+{
+	if (error == -ENOTCONN)
+		fail_flushed(conn);
+	else
+		smbdirect_fail_locked(conn, -EIO, SMBDIRECT_CAUSE_LOCAL_ERROR,
+				      "cannot post a work request: %pe", ERR_PTR(error));
+	return conn->error;
+}
+
+int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+{
+	int ret;
+
+	lockdep_assert_held(&conn->lock);
+	ret = ib_post_send(conn->qp, wr, NULL);
+	return unlikely(ret) ? post_failed(conn, ret) : 0;
+}
+
+int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr)
+{
+	int ret;
+
+	lockdep_assert_held(&conn->lock);
+	ret = ib_post_recv(conn->qp, wr, NULL);
+	return unlikely(ret) ? post_failed(conn, ret) : 0;
+}
+
+static void qp_event(struct ib_event *event, void *context)
+{
+	switch (event->event) {
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		smbdirect_fail(context, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
+			       "the device reported: %s", ib_event_msg(event->event));
+		break;
+	default:
+		break;
+	}
+}
+
+static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
+{
+	const struct ib_device_attr *attrs = &conn->device->attrs;
+	u32 depth = smbdirect_device_queue_depth(conn->device);
+	struct smbdirect_params *params = &conn->params;
+	struct smbdirect_queue *queue = conn->queue;
+	u32 spare = depth - RESERVED_WRS;
+
+	queue->send_wrs = min(spare / 4, MAX_SENDS);
+	queue->region_wrs = min(spare / 4, MAX_REGION_WRS);
+	queue->transfer_wrs = min(spare / 2, MAX_TRANSFER_WRS);
+	queue->rw_contexts = min(queue->transfer_wrs / 3, MAX_TRANSFER_CONTEXTS);
+
+	params->recv_credits = min_t(u32, params->recv_credits,
+				     depth - SMBDIRECT_SPARE_RECEIVES - 1);
+	params->max_region_pages = min_t(u32, attrs->max_fast_reg_page_list_len,
+					 MAX_REGION_PAGES);
+	params->initiator_depth = min_t(u32, params->initiator_depth,
+					attrs->max_qp_init_rd_atom);
+	params->responder_resources = min_t(u32, params->responder_resources,
+					    attrs->max_qp_rd_atom);
+
+	*cap = (struct ib_qp_cap) {
+		.max_send_wr = queue->send_wrs + queue->region_wrs +
+			       queue->transfer_wrs + RESERVED_WRS,
+		.max_recv_wr = params->recv_credits + SMBDIRECT_SPARE_RECEIVES + 1,
+		.max_send_sge = min_t(u32, attrs->max_send_sge, MAX_SGE),
+		.max_recv_sge = 1,
+		.max_rdma_ctxs = queue->rw_contexts,
+	};
+}
+
+/* As every step of setting up, this ends the connection if it fails. */
+int smbdirect_queue_create(struct smbdirect_conn *conn)
+{
+	static const enum ib_poll_context contexts[] = {
+		[SMBDIRECT_POLL_UNBOUND_WORKQUEUE] = IB_POLL_UNBOUND_WORKQUEUE,
+		[SMBDIRECT_POLL_WORKQUEUE] = IB_POLL_WORKQUEUE,
+		[SMBDIRECT_POLL_SOFTIRQ] = IB_POLL_SOFTIRQ,
+	};
+	const char *unusable = smbdirect_device_unusable(conn->device);
+	struct ib_qp_init_attr attr = {
+		.event_handler = qp_event,
+		.qp_context = conn,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	int ret;
+
+	if (unusable)
+		return smbdirect_fail(conn, -EOPNOTSUPP, SMBDIRECT_CAUSE_UNUSABLE_DEVICE,
+				      "%s", unusable);
+	size_queues(conn, &attr.cap);
+	conn->queue->unsignalled_cqe.done = unsignalled_done;
+
+	/* A domain of its own keeps each peer away from the others' keys. */
+	pd = ib_alloc_pd(conn->device, 0);
+	if (IS_ERR(pd))
+		return smbdirect_fail_local(conn, PTR_ERR(pd), "create a protection domain");
+	conn->pd = pd;
+
+	cq = ib_alloc_cq_any(conn->device, conn,
+			     attr.cap.max_send_wr + attr.cap.max_recv_wr,
+			     contexts[conn->options.poll_context]);
+	if (IS_ERR(cq))
+		return smbdirect_fail_local(conn, PTR_ERR(cq), "create a completion queue");
+	conn->cq = cq;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	ret = rdma_create_qp(conn->cm_id, pd, &attr);
+	if (ret)
+		return smbdirect_fail_local(conn, ret, "create a queue pair");
+	conn->qp = conn->cm_id->qp;
+	return 0;
+}
+
+/* After this no completion handler runs. */
+void smbdirect_queue_destroy(struct smbdirect_conn *conn)
+{
+	if (conn->qp)
+		rdma_destroy_qp(conn->cm_id);
+	if (!conn->cq)
+		return;
+	smbdirect_cq_await_softirq(conn->cq);
+	ib_free_cq(conn->cq);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_DATA_QUEUE_H
+#define _SMBDIRECT_DATA_QUEUE_H
+
+#include "../core/conn.h"
+
+/* How the send queue is shared out; fixed once the QP exists. */
+struct smbdirect_queue {
+	u32 send_wrs;
+	u32 region_wrs;
+	u32 transfer_wrs;
+	u32 rw_contexts;
+	struct ib_cqe unsignalled_cqe;
+};
+
+/*
+ * One user's part of the send queue. An unsignalled WR keeps its place until a
+ * later one completes, so WRs are counted in sequence.
+ */
+struct smbdirect_share {
+	u32 size;
+	u32 head;	/* WRs posted */
+	u32 signalled;	/* of them, up to the last that was signalled */
+	u32 tail;	/* of them, known to be complete */
+};
+
+/* The completion of a signalled WR: its share's new tail. */
+struct smbdirect_mark {
+	struct ib_cqe cqe;
+	u32 tail;
+};
+
+static inline u32 smbdirect_share_room(const struct smbdirect_share *share)
+{
+	return share->size - (share->head - share->tail);
+}
+
+/* Counts one WR. A full share always has a signalled one in flight. */
+static inline void smbdirect_share_take(struct smbdirect_conn *conn,
+					struct smbdirect_share *share,
+					struct ib_send_wr *wr,
+					struct smbdirect_mark *mark, bool signal)
+{
+	lockdep_assert_held(&conn->lock);
+	share->head++;
+	if (signal || share->head - share->signalled >= share->size / 2) {
+		share->signalled = share->head;
+		mark->tail = share->head;
+		wr->wr_cqe = &mark->cqe;
+		wr->send_flags = IB_SEND_SIGNALED;
+	} else {
+		wr->wr_cqe = &conn->queue->unsignalled_cqe;
+		wr->send_flags = 0;
+	}
+}
+
+int smbdirect_queue_create(struct smbdirect_conn *conn);
+void smbdirect_queue_destroy(struct smbdirect_conn *conn);
+bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
+			   const char *what);
+int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr);
+int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr);
+
+#endif /* _SMBDIRECT_DATA_QUEUE_H */

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_DATA_RECV_H
+#define _SMBDIRECT_DATA_RECV_H
+
+#include "../protocol/reassembly.h"
+#include "buffer.h"
+
+/* Under conn->lock, but for @all, which only setting up and teardown touch. */
+struct smbdirect_rx {
+	struct list_head all;
+	struct list_head unread;
+	struct list_head idle;		/* read, and not yet posted again */
+	u32 nr_idle;
+	bool reading;
+	bool broken;			/* the peer erred: believe no more */
+	struct smbdirect_reassembly reassembly;
+};
+
+void smbdirect_recv_init(struct smbdirect_conn *conn);
+int smbdirect_recv_create(struct smbdirect_conn *conn);
+void smbdirect_recv_destroy(struct smbdirect_conn *conn);
+void smbdirect_recv_free(struct smbdirect_conn *conn);
+bool smbdirect_recv_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
+			  struct smbdirect_buffer *buf);
+void smbdirect_recv_repost(struct smbdirect_conn *conn);
+bool smbdirect_recv_readable(const struct smbdirect_conn *conn);
+
+#endif /* _SMBDIRECT_DATA_RECV_H */

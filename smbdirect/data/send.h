@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_DATA_SEND_H
+#define _SMBDIRECT_DATA_SEND_H
+
+#include <linux/timer.h>
+
+#include "queue.h"
+
+/* Under conn->lock, but for the slots that a busy sender is filling. */
+struct smbdirect_tx {
+	struct smbdirect_share share;
+	struct smbdirect_slot *slots;
+	u32 next;			/* the slot to post next */
+	struct smbdirect_share large;	/* counts @buffers as @share does slots */
+	struct smbdirect_buffer *buffers;
+	u32 next_buffer;
+	bool use_large;			/* the open message needs them */
+	const struct smbdirect_msg *msg;	/* owns the ring; only compared */
+	u32 due;			/* its bytes not yet posted */
+	u32 token;
+	bool invalidate;
+	bool busy;			/* its sender is inside the call */
+	bool wanted;			/* notify when there is room */
+	bool turn_wanted;		/* the same, for a new message */
+	bool negotiating;		/* the Negotiate message has not completed */
+	unsigned int waiters;
+	struct timer_list pause_timer;	/* its sender holds up a grant or a keepalive */
+	struct smbdirect_conn *conn;
+};
+
+void smbdirect_send_init(struct smbdirect_conn *conn);
+int smbdirect_send_create(struct smbdirect_conn *conn);
+void smbdirect_send_destroy(struct smbdirect_conn *conn);
+bool smbdirect_send_writable(struct smbdirect_conn *conn);
+void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt);
+void smbdirect_send_linger(struct smbdirect_conn *conn);
+
+#endif /* _SMBDIRECT_DATA_SEND_H */

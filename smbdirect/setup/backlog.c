@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A listener's children. Each negotiates by itself, as a socket completes its
+ * handshake. It counts against the limit until it is accepted or its teardown
+ * has finished, which bounds the memory that strangers can tie up.
+ */
+
+#include <linux/slab.h>
+
+#include "../compat.h"
+#include "backlog.h"
+
+static void free_backlog(struct kref *ref)
+{
+	kfree(container_of(ref, struct smbdirect_backlog, ref));
+}
+
+static void wake_acceptors(struct smbdirect_backlog *backlog)
+{
+	lockdep_assert_held(&backlog->lock);
+	wake_up_all(&backlog->wait);
+	if (backlog->notify)
+		backlog->notify(backlog->notify_context);
+}
+
+static void unlink_child(struct smbdirect_backlog *backlog, struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&backlog->lock);
+	list_del_init(&conn->backlog_node);
+	backlog->nr_children--;
+}
+
+/* Takes a place for a child, and gives its @options. Returns -EBUSY if full. */
+int smbdirect_backlog_reserve(struct smbdirect_backlog *backlog,
+			      struct smbdirect_options *options)
+{
+	guard(spinlock_irq)(&backlog->lock);
+	if (backlog->error)
+		return backlog->error;
+	if (backlog->nr_children >= backlog->limit) {
+		backlog->refused++;
+		return -EBUSY;
+	}
+	backlog->nr_children++;
+	*options = backlog->options;
+	return 0;
+}
+
+void smbdirect_backlog_unreserve(struct smbdirect_backlog *backlog)
+{
+	guard(spinlock_irq)(&backlog->lock);
+	backlog->nr_children--;
+}
+
+/* Puts @conn in the place that was reserved. */
+void smbdirect_backlog_add(struct smbdirect_backlog *backlog, struct smbdirect_conn *conn)
+{
+	kref_get(&backlog->ref);
+	conn->backlog = backlog;
+
+	guard(spinlock_irq)(&backlog->lock);
+	list_add_tail(&conn->backlog_node, &backlog->children);
+	if (backlog->error)
+		smbdirect_conn_shutdown(conn);
+}
+
+/* A child may have become ready. */
+void smbdirect_backlog_wake(struct smbdirect_backlog *backlog)
+{
+	guard(spinlock_irq)(&backlog->lock);
+	wake_acceptors(backlog);
+}
+
+/* The end of every teardown. */
+void smbdirect_backlog_forget(struct smbdirect_conn *conn)
+{
+	struct smbdirect_backlog *backlog = conn->backlog;
+
+	if (!backlog)
+		return;
+	scoped_guard(spinlock_irq, &backlog->lock) {
+		if (!list_empty(&conn->backlog_node)) {
+			unlink_child(backlog, conn);
+			if (backlog->error)
+				wake_up_all(&backlog->wait);
+		}
+	}
+	kref_put(&backlog->ref, free_backlog);
+}
+
+static struct smbdirect_conn *first_ready(struct smbdirect_backlog *backlog)
+{
+	struct smbdirect_conn *conn;
+
+	lockdep_assert_held(&backlog->lock);
+	list_for_each_entry(conn, &backlog->children, backlog_node)
+		if (READ_ONCE(conn->state) == SMBDIRECT_CONNECTED)
+			return conn;
+	return NULL;
+}
+
+/* Returns the oldest child that is ready, NULL, or the listener's error. */
+struct smbdirect_conn *smbdirect_backlog_take(struct smbdirect_backlog *backlog)
+{
+	struct smbdirect_conn *conn;
+
+	guard(spinlock_irq)(&backlog->lock);
+	if (backlog->error)
+		return ERR_PTR(backlog->error);
+
+	conn = first_ready(backlog);
+	if (!conn)
+		return NULL;
+	unlink_child(backlog, conn);
+	backlog->accepted++;
+	return smbdirect_conn_get(conn);
+}
+
+__poll_t smbdirect_backlog_poll(struct smbdirect_backlog *backlog)
+{
+	guard(spinlock_irqsave)(&backlog->lock);
+	if (backlog->error)
+		return EPOLLHUP;
+	return first_ready(backlog) ? EPOLLIN : 0;
+}
+
+struct smbdirect_backlog *smbdirect_backlog_create(unsigned int limit,
+						   const struct smbdirect_options *options)
+{
+	struct smbdirect_backlog *backlog = kzalloc_obj(*backlog, GFP_KERNEL);
+
+	if (!backlog)
+		return NULL;
+
+	spin_lock_init(&backlog->lock);
+	kref_init(&backlog->ref);
+	init_waitqueue_head(&backlog->wait);
+	INIT_LIST_HEAD(&backlog->children);
+	backlog->options = *options;
+	backlog->limit = limit;
+	return backlog;
+}
+
+void smbdirect_backlog_stop(struct smbdirect_backlog *backlog, int error)
+{
+	struct smbdirect_conn *conn;
+
+	guard(spinlock_irqsave)(&backlog->lock);
+	if (backlog->error)
+		return;
+
+	backlog->error = error;
+	list_for_each_entry(conn, &backlog->children, backlog_node)
+		smbdirect_conn_shutdown(conn);
+	wake_acceptors(backlog);
+}
+
+/* Once it has stopped and no request can come. Waits for the children to go. */
+void smbdirect_backlog_destroy(struct smbdirect_backlog *backlog)
+{
+	scoped_guard(spinlock_irq, &backlog->lock)
+		wait_event_lock_irq(backlog->wait, !backlog->nr_children, backlog->lock);
+	kref_put(&backlog->ref, free_backlog);
+}

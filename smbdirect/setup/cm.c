@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A connection's dealings with the RDMA connection manager, in either role. */
+
+#include <rdma/ib_cm.h>
+
+#include "../compat.h"
+#include "../core/device.h"
+#include "../core/internals.h"
+#include "../core/quirks.h"
+#include "../data/transfer.h"
+#include "../protocol/depths.h"
+#include "cm.h"
+#include "handshake.h"
+#include "route.h"
+
+/* The most there can be. rxe takes it as no limit, and then our timers act. */
+#define RETRY_COUNT	7
+
+struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
+					  rdma_cm_event_handler handler,
+					  void *context, enum smbdirect_fabric fabric)
+{
+	struct rdma_cm_id *id;
+	int ret;
+
+	id = rdma_create_id(net, handler, context, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(id))
+		return id;
+
+	ret = rdma_set_afonly(id, 1);
+	if (!ret && fabric != SMBDIRECT_FABRIC_ANY)
+		ret = rdma_restrict_node_type(id, fabric == SMBDIRECT_FABRIC_IB ?
+					      RDMA_NODE_IB_CA : RDMA_NODE_RNIC);
+	if (ret) {
+		rdma_destroy_id(id);
+		return ERR_PTR(ret);
+	}
+	return id;
+}
+
+static void copy_addresses(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	conn->local = smbdirect_id_local(conn->cm_id);
+	conn->peer = smbdirect_id_peer(conn->cm_id);
+}
+
+/* Notes the device and addresses that the connection manager has chosen. */
+void smbdirect_cm_bind_device(struct smbdirect_conn *conn)
+{
+	struct ib_device *device = conn->cm_id->device;
+
+	guard(spinlock_irq)(&conn->lock);
+	conn->device = device;
+	conn->quirks = smbdirect_quirks_of(device);
+	conn->params.fabric = smbdirect_device_fabric(device);
+	strscpy(conn->device_name, device->name, sizeof(conn->device_name));
+	copy_addresses(conn);
+	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTING);
+}
+
+static struct smbdirect_depths our_depths(const struct smbdirect_conn *conn)
+{
+	return (struct smbdirect_depths) {
+		.ird = conn->params.responder_resources,
+		.ord = conn->params.initiator_depth,
+	};
+}
+
+static void set_our_depths(struct smbdirect_conn *conn, struct smbdirect_depths ours)
+{
+	conn->params.responder_resources = ours.ird;
+	conn->params.initiator_depth = ours.ord;
+}
+
+/* An event gives the peer's depths as ours would have to be to match them. */
+static struct smbdirect_depths peer_depths(const struct rdma_conn_param *param)
+{
+	return (struct smbdirect_depths) {
+		.ird = param->initiator_depth,
+		.ord = param->responder_resources,
+	};
+}
+
+/* @header is NULL, or room for the read depths, which are then sent in it. */
+void smbdirect_cm_param(const struct smbdirect_conn *conn,
+			struct rdma_conn_param *param, void *header)
+{
+	struct smbdirect_depths depths = our_depths(conn);
+
+	/* No receiver-not-ready retries: a credit is always a posted receive. */
+	*param = (struct rdma_conn_param) {
+		.responder_resources = depths.ird,
+		.initiator_depth = depths.ord,
+		.retry_count = RETRY_COUNT,
+	};
+	if (header) {
+		smbdirect_depths_encode(header, depths);
+		param->private_data = header;
+		param->private_data_len = SMBDIRECT_DEPTHS_SIZE;
+	}
+}
+
+/* Returns whether the reply needs the depths in its private data, or an error. */
+int smbdirect_cm_take_request(struct smbdirect_conn *conn,
+			      const struct rdma_conn_param *param)
+{
+	struct smbdirect_depths peer = peer_depths(param), ours = our_depths(conn);
+	int ret = 0;
+
+	if (conn->params.fabric == SMBDIRECT_FABRIC_IWARP)
+		ret = smbdirect_depths_accept_iwarp(&ours, peer, param->private_data,
+						    param->private_data_len);
+	else
+		smbdirect_depths_agree(&ours, peer);
+	if (ret < 0)
+		return smbdirect_fail(conn, -EPROTO, SMBDIRECT_CAUSE_PROTOCOL,
+				      "IRD in the private data is 0");
+
+	/* Not every driver obeys depths that its own handshake did not carry. */
+	if (ret)
+		conn->transfers->reads = ours.ord;
+	set_our_depths(conn, ours);
+	conn->handshake->prod.peer_answers_reads = peer.ird && ours.ord;
+	return ret;
+}
+
+static void take_accepted_depths(struct smbdirect_conn *conn,
+				 const struct rdma_conn_param *param)
+{
+	struct smbdirect_depths peer = peer_depths(param), ours = our_depths(conn);
+	struct smbdirect_depths header;
+
+	if (conn->params.fabric == SMBDIRECT_FABRIC_IB) {
+		smbdirect_depths_agree(&ours, peer);
+	} else {
+		/* iWARP drivers report the pair the other way round, or not at all. */
+		swap(peer.ird, peer.ord);
+		if (peer.ird || peer.ord)
+			smbdirect_depths_agree(&ours, peer);
+		if (smbdirect_depths_decode(&header, param->private_data,
+					    param->private_data_len)) {
+			/* The device has not seen the header, so we must count. */
+			smbdirect_depths_agree(&ours, header);
+			conn->transfers->reads = ours.ord;
+		}
+	}
+	set_our_depths(conn, ours);
+}
+
+static void note_cm_event(struct smbdirect_conn *conn, const struct rdma_cm_event *event)
+{
+	guard(spinlock_irq)(&conn->lock);
+	if (conn->cm_events & BIT(event->event))
+		return;
+
+	conn->cm_events |= BIT(event->event);
+	if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
+		if (!conn->passive) {
+			take_accepted_depths(conn, &event->param.conn);
+			copy_addresses(conn);
+		}
+		smbdirect_conn_advance(conn, SMBDIRECT_NEGOTIATING);
+	}
+	smbdirect_handshake_progress(conn);
+}
+
+static void note_rejection(struct smbdirect_conn *conn, int status)
+{
+	/* A listener that has not seen the handshake end leaves by rejecting. */
+	if (conn->passive || conn->cm_events & BIT(RDMA_CM_EVENT_ESTABLISHED))
+		smbdirect_fail(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
+			       "the peer gave up before it was connected");
+	else if (conn->params.fabric == SMBDIRECT_FABRIC_IB &&
+		 status == IB_CM_REJ_INVALID_SERVICE_ID)
+		smbdirect_route_fail(conn, -ECONNREFUSED);
+	else
+		smbdirect_fail(conn, -ECONNREFUSED, SMBDIRECT_CAUSE_REFUSED,
+			       "the peer turned the connection down (%s)",
+			       rdma_reject_msg(conn->cm_id, status));
+}
+
+/* Always returns 0: only the teardown destroys the id. */
+int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct smbdirect_conn *conn = id->context;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+	case RDMA_CM_EVENT_ESTABLISHED:
+		note_cm_event(conn, event);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+		/* The connecting thread has more time to give. */
+		if (event->status == -ETIMEDOUT) {
+			note_cm_event(conn, event);
+			break;
+		}
+		fallthrough;
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+		smbdirect_route_fail(conn, event->status < 0 ? event->status :
+							       -EHOSTUNREACH);
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		note_rejection(conn, event->status);
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+		smbdirect_fail(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
+			       "the peer closed the connection");
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		smbdirect_fail(conn, -ENODEV, SMBDIRECT_CAUSE_DEVICE_REMOVED,
+			       "the RDMA device was removed");
+		break;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		smbdirect_fail(conn, -ENETDOWN, SMBDIRECT_CAUSE_DEVICE_REMOVED,
+			       "the local address moved to another device");
+		break;
+	default:
+		break;
+	}
+	return 0;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_SETUP_ENDPOINT_H
+#define _SMBDIRECT_SETUP_ENDPOINT_H
+
+#include <linux/notifier.h>
+#include <linux/workqueue.h>
+#include <rdma/rdma_cm.h>
+
+#include "../core/addr.h"
+
+struct smbdirect_endpoints;
+
+struct smbdirect_endpoint_ops {
+	/* If this fails, the connection manager rejects the request and destroys @id. */
+	int (*request)(struct smbdirect_endpoints *set, struct rdma_cm_id *id,
+		       const struct rdma_conn_param *param);
+	/* No endpoint is left, and none will come. */
+	void (*gone)(struct smbdirect_endpoints *set);
+};
+
+/* One address and port that a listener is bound to. */
+struct smbdirect_endpoint {
+	struct list_head node;
+	struct smbdirect_endpoints *set;
+	struct rdma_cm_id *cm_id;
+	union smbdirect_addr addr;
+	enum smbdirect_fabric fabric;
+	bool stale;			/* its device has gone or changed */
+	bool followed;			/* made for a wildcard, by following */
+};
+
+struct smbdirect_endpoints {
+	/* The owner fills in these. */
+	const struct smbdirect_endpoint_ops *ops;
+	struct net *net;
+	unsigned int backlog;
+	enum smbdirect_fabric fabric;
+	bool dual_stack;
+
+	struct mutex lock;		/* covers @list and @follow_port */
+	struct list_head list;
+	__be16 follow_port[2];		/* for IPv4 and IPv6; 0 not to follow */
+	struct delayed_work rebind_work;
+	struct notifier_block watcher;
+	unsigned int retries;
+};
+
+int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
+			       const union smbdirect_addr *addr);
+void smbdirect_endpoints_destroy(struct smbdirect_endpoints *set);
+
+#endif /* _SMBDIRECT_SETUP_ENDPOINT_H */

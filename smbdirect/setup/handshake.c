@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The Negotiate exchange, and the step from there to a working connection.
+ * Until the peer has passed it, a connection owns two small buffers.
+ */
+
+#include <linux/sched/mm.h>
+
+#include "../core/trace.h"
+#include "../data/queue.h"
+#include "../data/recv.h"
+#include "../data/region.h"
+#include "../data/send.h"
+#include "../data/transfer.h"
+#include "../data/watchdog.h"
+#include "../protocol/negotiate.h"
+#include "backlog.h"
+#include "handshake.h"
+
+/* [MS-SMBD] 3.1.4.1 and 3.1.7.2 ask for 512 bytes or more. */
+#define RECEIVE_SIZE	1024
+
+/* The first message and the established event come in either order. */
+void smbdirect_handshake_progress(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (conn->passive && conn->handshake->received && !conn->error)
+		queue_work(smbdirect_wq, &conn->handshake->answer_work);
+	else if (conn->state == SMBDIRECT_NEGOTIATING)
+		smbdirect_prod_start(&conn->handshake->prod);
+	smbdirect_wake(conn, &conn->wait);
+}
+
+/* Returns true if the response is one that ends the connection. */
+static bool take_refusal(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+	struct smbdirect_response rsp;
+
+	lockdep_assert_held(&conn->lock);
+	if (smbdirect_response_decode(&rsp, hs->in.data, hs->length) || !rsp.status)
+		return false;
+
+	if (rsp.status == SMBDIRECT_STATUS_NOT_SUPPORTED)
+		smbdirect_fail_locked(conn, -EPROTONOSUPPORT, SMBDIRECT_CAUSE_VERSION,
+				      "the peer refused version 1.0; it offers %#06x to %#06x",
+				      rsp.min_version, rsp.max_version);
+	else
+		smbdirect_fail_locked(conn, -ECONNREFUSED, SMBDIRECT_CAUSE_REFUSED,
+				      "the peer refused to negotiate, with Status %#010x",
+				      rsp.status);
+	return true;
+}
+
+static void negotiate_received(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct smbdirect_conn *conn = cq->cq_context;
+	struct smbdirect_handshake *hs = conn->handshake;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	if (!smbdirect_recv_check(conn, wc, &hs->in))
+		return;
+
+	hs->length = wc->byte_len;
+	hs->received = true;
+	hs->prod.answered = true;
+	if (conn->passive || !take_refusal(conn))
+		smbdirect_handshake_progress(conn);
+}
+
+static void negotiate_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct smbdirect_conn *conn = cq->cq_context;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	smbdirect_queue_check(conn, wc, "the Negotiate message");
+	conn->tx->negotiating = false;
+	smbdirect_wake(conn, &conn->wait);
+}
+
+/* Posts the first receive, which has to be there before the peer is. */
+int smbdirect_handshake_prepare(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+	struct ib_sge sge = { .length = RECEIVE_SIZE, .lkey = conn->pd->local_dma_lkey };
+	struct ib_recv_wr wr = { .wr_cqe = &hs->in_cqe, .sg_list = &sge, .num_sge = 1 };
+	int ret;
+
+	ret = smbdirect_buffer_alloc(conn, &hs->in, RECEIVE_SIZE, DMA_FROM_DEVICE);
+	if (!ret)
+		ret = smbdirect_buffer_alloc(conn, &hs->out, SMBDIRECT_RESPONSE_SIZE,
+					     DMA_TO_DEVICE);
+	if (ret)
+		return smbdirect_fail_local(conn, ret, "allocate buffers");
+
+	hs->in_cqe.done = negotiate_received;
+	hs->out_cqe.done = negotiate_sent;
+	sge.addr = hs->in.dma;
+
+	guard(spinlock_irq)(&conn->lock);
+	return conn->error ?: smbdirect_queue_post_recv(conn, &wr);
+}
+
+void smbdirect_handshake_destroy(struct smbdirect_conn *conn)
+{
+	smbdirect_buffer_free(conn, &conn->handshake->in, DMA_FROM_DEVICE);
+	smbdirect_buffer_free(conn, &conn->handshake->out, DMA_TO_DEVICE);
+}
+
+static int post_negotiate(struct smbdirect_conn *conn, u32 length)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+	struct ib_sge sge = {
+		.addr = hs->out.dma,
+		.length = length,
+		.lkey = conn->pd->local_dma_lkey,
+	};
+	struct ib_send_wr wr = {
+		.wr_cqe = &hs->out_cqe,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IB_WR_SEND,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+
+	lockdep_assert_held(&conn->lock);
+	if (conn->error)
+		return conn->error;
+	ib_dma_sync_single_for_device(conn->device, sge.addr, length, DMA_TO_DEVICE);
+	conn->tx->negotiating = true;
+	return smbdirect_queue_post_send(conn, &wr);
+}
+
+static int negotiate_violation(struct smbdirect_conn *conn, const char *fault)
+{
+	return smbdirect_fail(conn, -EPROTO, SMBDIRECT_CAUSE_PROTOCOL, "%s", fault);
+}
+
+static int allocate_buffers(struct smbdirect_conn *conn)
+{
+	int ret;
+
+	smbdirect_transfers_create(conn);
+	ret = smbdirect_recv_create(conn);
+	if (ret)
+		return ret;
+	ret = smbdirect_send_create(conn);
+	if (ret)
+		return ret;
+	return smbdirect_regions_create(conn);
+}
+
+static int start_traffic(struct smbdirect_conn *conn, u16 requested, u16 granted)
+{
+	lockdep_assert_held(&conn->lock);
+	smbdirect_credits_init(&conn->credits, conn->params.recv_credits,
+			       requested, granted);
+	smbdirect_recv_repost(conn);
+	if (conn->error)
+		return conn->error;
+
+	trace_smbdirect_negotiated(conn->id, &conn->params);
+	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTED);
+	timer_delete(&conn->handshake->deadline);
+	smbdirect_watchdog_start(conn);
+	return 0;
+}
+
+int smbdirect_handshake_request(struct smbdirect_conn *conn)
+{
+	struct smbdirect_request req;
+
+	smbdirect_negotiate_request(&conn->params, &req);
+	smbdirect_request_encode(conn->handshake->out.data, &req);
+
+	guard(spinlock_irq)(&conn->lock);
+	return post_negotiate(conn, SMBDIRECT_REQUEST_SIZE);
+}
+
+/* The connecting side, once the response has arrived. */
+int smbdirect_handshake_finish(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+	struct smbdirect_response rsp;
+	const char *fault;
+	int ret;
+
+	fault = smbdirect_response_decode(&rsp, hs->in.data, hs->length);
+	if (!fault)
+		fault = smbdirect_negotiate_take_response(&conn->params, &rsp);
+	if (fault)
+		return negotiate_violation(conn, fault);
+
+	ret = allocate_buffers(conn);
+	if (ret)
+		return smbdirect_fail_local(conn, ret, "allocate buffers");
+
+	guard(spinlock_irq)(&conn->lock);
+	start_traffic(conn, rsp.credits_requested, rsp.credits_granted);
+	/* The listener cannot send, not even a keepalive, until we grant. */
+	smbdirect_send_kick(conn, false);
+	return conn->error;
+}
+
+/* Returns true if it is on its way. */
+static bool post_refusal(struct smbdirect_conn *conn, u32 status)
+{
+	struct smbdirect_response rsp;
+
+	lockdep_assert_held(&conn->lock);
+	smbdirect_negotiate_refusal(status, &rsp);
+	smbdirect_response_encode(conn->handshake->out.data, &rsp);
+	return !post_negotiate(conn, SMBDIRECT_RESPONSE_SIZE);
+}
+
+static void refuse_request(struct smbdirect_conn *conn, const struct smbdirect_request *req,
+			   int error)
+{
+	guard(spinlock_irq)(&conn->lock);
+	if (error == -EPROTONOSUPPORT) {
+		if (!post_refusal(conn, SMBDIRECT_STATUS_NOT_SUPPORTED))
+			return;
+		smbdirect_fail_locked(conn, error, SMBDIRECT_CAUSE_VERSION,
+				      "the peer offers versions %#06x to %#06x, which leave out 1.0",
+				      req->min_version, req->max_version);
+	} else {
+		if (!post_refusal(conn, SMBDIRECT_STATUS_INSUFFICIENT_RESOURCES))
+			return;
+		smbdirect_fail_locked(conn, error, SMBDIRECT_CAUSE_LOCAL_ERROR,
+				      "cannot allocate buffers: %pe", ERR_PTR(error));
+	}
+	conn->linger = true;
+}
+
+/* The listening side, once the request has arrived and the link is up. */
+static void answer_request(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+	struct smbdirect_response rsp;
+	struct smbdirect_request req;
+	const char *fault;
+	u16 granted;
+	int ret;
+
+	fault = smbdirect_request_decode(&req, hs->in.data, hs->length);
+	if (!fault && !smbdirect_negotiate_version_ok(&req)) {
+		refuse_request(conn, &req, -EPROTONOSUPPORT);
+		return;
+	}
+	if (!fault)
+		fault = smbdirect_negotiate_take_request(&conn->params, &req);
+	if (fault) {
+		negotiate_violation(conn, fault);
+		return;
+	}
+	ret = allocate_buffers(conn);
+	if (ret) {
+		refuse_request(conn, &req, ret);
+		return;
+	}
+
+	guard(spinlock_irq)(&conn->lock);
+	if (start_traffic(conn, req.credits_requested, 0))
+		return;
+	granted = smbdirect_credits_first_grant(&conn->credits, req.credits_requested);
+	smbdirect_negotiate_response(&conn->params, granted, &rsp);
+	smbdirect_response_encode(hs->out.data, &rsp);
+	post_negotiate(conn, SMBDIRECT_RESPONSE_SIZE);
+}
+
+/* Queued by the request's arrival, and by the established event after that. */
+static void answer_work(struct work_struct *work)
+{
+	struct smbdirect_conn *conn =
+		container_of(work, struct smbdirect_handshake, answer_work)->conn;
+	enum smbdirect_state state = READ_ONCE(conn->state);
+	unsigned int noio;
+
+	/* The last packet of the InfiniBand handshake may have been lost. */
+	if (state == SMBDIRECT_CONNECTING && conn->params.fabric == SMBDIRECT_FABRIC_IB)
+		rdma_notify(conn->cm_id, IB_EVENT_COMM_EST);
+	if (state != SMBDIRECT_NEGOTIATING)
+		return;
+
+	noio = memalloc_noio_save();
+	answer_request(conn);
+	memalloc_noio_restore(noio);
+	smbdirect_backlog_wake(conn->backlog);
+}
+
+static void deadline_expired(struct timer_list *timer)
+{
+	struct smbdirect_conn *conn =
+		container_of(timer, struct smbdirect_handshake, deadline)->conn;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	if (conn->state < SMBDIRECT_CONNECTED)
+		smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_NEGOTIATE_TIMEOUT,
+				      "no Negotiate Request within %u ms",
+				      jiffies_to_msecs(conn->options.negotiate_timeout));
+}
+
+/* The listening side: the peer's time to negotiate starts now. */
+void smbdirect_handshake_expect(struct smbdirect_conn *conn)
+{
+	mod_timer(&conn->handshake->deadline, jiffies + conn->options.negotiate_timeout);
+}
+
+void smbdirect_handshake_init(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+
+	hs->conn = conn;
+	timer_setup(&hs->deadline, deadline_expired, 0);
+	INIT_WORK(&hs->answer_work, answer_work);
+	smbdirect_prod_init(&hs->prod, conn);
+}
+
+/* After the error, which keeps any of these from starting again. */
+void smbdirect_handshake_stop(struct smbdirect_conn *conn)
+{
+	struct smbdirect_handshake *hs = conn->handshake;
+
+	cancel_work_sync(&hs->answer_work);
+	timer_shutdown_sync(&hs->deadline);
+	timer_shutdown_sync(&hs->prod.timer);
+}

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A connection as a whole: putting its parts together, and taking them apart.
+ *
+ * There is one teardown, for every cause. It gives back all that belongs to the
+ * device, without help from the peer or the consumer.
+ */
+
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <net/net_namespace.h>
+
+#include "../compat.h"
+#include "../core/failure.h"
+#include "../core/pernet.h"
+#include "../data/queue.h"
+#include "../data/recv.h"
+#include "../data/region.h"
+#include "../data/send.h"
+#include "../data/transfer.h"
+#include "../data/watchdog.h"
+#include "backlog.h"
+#include "dial.h"
+#include "handshake.h"
+#include "lifetime.h"
+
+struct whole_conn {
+	struct smbdirect_conn conn;
+	struct smbdirect_tx tx;
+	struct smbdirect_rx rx;
+	struct smbdirect_queue queue;
+	struct smbdirect_transfers transfers;
+	struct smbdirect_regions regions;
+	struct smbdirect_watchdog watchdog;
+	struct smbdirect_handshake handshake;
+	struct smbdirect_dialler dialler;
+};
+
+static void stop_device(struct smbdirect_conn *conn)
+{
+	smbdirect_send_linger(conn);
+	if (conn->qp) {
+		smbdirect_transfers_flush(conn);
+		rdma_disconnect(conn->cm_id);
+		ib_drain_qp(conn->qp);
+	}
+
+	guard(spinlock_irq)(&conn->lock);
+	smbdirect_conn_advance(conn, SMBDIRECT_CLOSED);
+	conn->notify = NULL;
+	smbdirect_transfers_abort(conn);
+	while (conn->users)
+		smbdirect_wait(conn);
+}
+
+static void tear_down_conn(struct work_struct *work)
+{
+	struct smbdirect_conn *conn =
+		container_of(work, struct smbdirect_conn, teardown_work);
+	bool reached = conn->stage >= SMBDIRECT_NEGOTIATING;
+	unsigned int noio = memalloc_noio_save();
+
+	/* A connect may be stuck in the driver, and its caller wants to know. */
+	if (!reached)
+		smbdirect_failure_report(conn);
+
+	wait_for_completion(&conn->setup_done);
+	smbdirect_dial_stop(conn);
+	smbdirect_handshake_stop(conn);
+	smbdirect_watchdog_stop(conn);
+	stop_device(conn);
+	if (reached)
+		smbdirect_failure_report(conn);
+
+	smbdirect_queue_destroy(conn);
+	smbdirect_regions_destroy(conn);
+	smbdirect_send_destroy(conn);
+	smbdirect_recv_destroy(conn);
+	smbdirect_handshake_destroy(conn);
+	if (conn->pd)
+		ib_dealloc_pd(conn->pd);
+	/* Last, because it is what holds up the removal of the device. */
+	if (conn->cm_id)
+		rdma_destroy_id(conn->cm_id);
+
+	smbdirect_backlog_forget(conn);
+	smbdirect_pernet_del_conn(conn);
+	put_net(conn->net);
+	memalloc_noio_restore(noio);
+	complete_all(&conn->released);
+	smbdirect_conn_put(conn);
+}
+
+static void free_conn(struct smbdirect_conn *conn)
+{
+	smbdirect_recv_free(conn);
+	kfree(container_of(conn, struct whole_conn, conn));
+}
+
+static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
+{
+	struct smbdirect_conn *conn = &whole->conn;
+
+	conn->tx = &whole->tx;
+	conn->rx = &whole->rx;
+	conn->queue = &whole->queue;
+	conn->transfers = &whole->transfers;
+	conn->regions = &whole->regions;
+	conn->watchdog = &whole->watchdog;
+	conn->handshake = &whole->handshake;
+	conn->dialler = &whole->dialler;
+
+	smbdirect_send_init(conn);
+	smbdirect_recv_init(conn);
+	smbdirect_transfers_init(conn);
+	smbdirect_regions_init(conn);
+	smbdirect_watchdog_init(conn);
+	smbdirect_handshake_init(conn);
+	return conn;
+}
+
+/*
+ * The one reference is the teardown's. The caller completes setup_done, and
+ * from here on gives up only by failing the connection.
+ */
+struct smbdirect_conn *
+smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
+{
+	static atomic_t last_id;
+	struct smbdirect_conn *conn;
+	struct whole_conn *whole;
+
+	whole = kzalloc_obj(*whole, GFP_KERNEL);
+	if (!whole)
+		return NULL;
+
+	conn = assemble_conn(whole);
+	spin_lock_init(&conn->lock);
+	kref_init(&conn->ref);
+	init_waitqueue_head(&conn->wait);
+	init_waitqueue_head(&conn->tx_wait);
+	init_waitqueue_head(&conn->rx_wait);
+	INIT_WORK(&conn->teardown_work, tear_down_conn);
+	conn->destruct = free_conn;
+	init_completion(&conn->setup_done);
+	init_completion(&conn->released);
+
+	conn->id = atomic_inc_return(&last_id);
+	conn->born = jiffies;
+	conn->net = get_net(net);
+	conn->options = *options;
+	conn->params = (struct smbdirect_params) {
+		.fabric = options->fabric,
+		.send_size = options->send_size,
+		.recv_size = options->recv_size,
+		.max_recv_message = options->max_message_size,
+		.max_transfer_size = options->max_transfer_size,
+		.send_credits = options->send_credits,
+		.recv_credits = options->recv_credits,
+		.initiator_depth = options->initiator_depth,
+		.responder_resources = options->responder_resources,
+		.keepalive_interval = options->keepalive_interval,
+		.keepalive_timeout = options->keepalive_timeout,
+	};
+	smbdirect_pernet_add_conn(conn);
+	return conn;
+}
+
+void smbdirect_conn_close(struct smbdirect_conn *conn)
+{
+	smbdirect_conn_shutdown(conn);
+	wait_for_completion(&conn->released);
+	smbdirect_conn_set_notify(conn, NULL, NULL);
+	smbdirect_conn_put(conn);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_close);
+
+void smbdirect_conn_stats(struct smbdirect_conn *conn,
+			  struct smbdirect_stats *stats)
+{
+	guard(spinlock_irqsave)(&conn->lock);
+	*stats = conn->stats;
+	stats->send_credits = conn->credits.send;
+	stats->recv_credits = conn->credits.peer;
+	stats->recv_credit_target = conn->credits.target;
+	stats->sends_pending = conn->tx->share.head - conn->tx->share.tail;
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_stats);
+
+__poll_t smbdirect_conn_poll(struct smbdirect_conn *conn)
+{
+	__poll_t events = 0;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	if (smbdirect_recv_readable(conn))
+		events |= EPOLLIN;
+	if (conn->error)
+		events |= EPOLLHUP;
+	else if (smbdirect_send_writable(conn))
+		events |= EPOLLOUT;
+	return events;
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_poll);

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /proc/net/smbdirect/, whose format Documentation/proc.rst promises. */
+
+#include <linux/proc_fs.h>
+#include <linux/rtnetlink.h>
+#include <linux/seq_file.h>
+#include <linux/seq_file_net.h>
+#include <linux/slab.h>
+#include <linux/string_choices.h>
+#include <linux/string_helpers.h>
+
+#include "../core/conn.h"
+#include "../core/pernet.h"
+#include "../setup/backlog.h"
+#include "../setup/listen.h"
+#include "proc.h"
+
+static const char * const fabric_names[] = {
+	[SMBDIRECT_FABRIC_ANY] = "any",
+	[SMBDIRECT_FABRIC_IB] = "ib",
+	[SMBDIRECT_FABRIC_IWARP] = "iwarp",
+};
+
+/* @key brings its own leading space, unless it starts the line. */
+static void put_text(struct seq_file *m, const char *key, const char *text)
+{
+	seq_printf(m, "%s=\"", key);
+	seq_escape_str(m, text, ESCAPE_OCTAL | ESCAPE_NAP | ESCAPE_APPEND, "\"\\");
+	seq_putc(m, '"');
+}
+
+static void put_ends(struct seq_file *m, bool passive, const union smbdirect_addr *local,
+		     const union smbdirect_addr *peer, const char *device)
+{
+	seq_printf(m, " role=%s", passive ? "server" : "client");
+	if (local->sa.sa_family)
+		seq_printf(m, " local=%pISpc", local);
+	else
+		seq_puts(m, peer->sa.sa_family == AF_INET6 ? " local=[::]:0" : " local=0.0.0.0:0");
+	if (peer->sa.sa_family)
+		seq_printf(m, " peer=%pISpc", peer);
+	put_text(m, " device", device);
+}
+
+#define PUT(m, from, member)	seq_put_decimal_ull(m, " " #member "=", (from)->member)
+
+static int put_addresses(struct seq_file *m, const struct smbdirect_device_info *info)
+{
+	struct sockaddr_storage *addrs __free(kvfree) = NULL;
+	struct net *net = seq_file_single_net(m);
+	int count, i;
+
+	count = max(smbdirect_device_addresses(net, info, NULL, 0), 0);
+	addrs = kvcalloc(count, sizeof(*addrs), GFP_KERNEL);
+	if (!addrs)
+		return -ENOMEM;
+	count = min(count, smbdirect_device_addresses(net, info, addrs, count));
+
+	seq_puts(m, " addresses=\"");
+	for (i = 0; i < count; i++)
+		seq_printf(m, "%s%pISc", i ? "," : "", &addrs[i]);
+	seq_putc(m, '"');
+	return 0;
+}
+
+static int show_devices(struct seq_file *m, void *unused)
+{
+	struct smbdirect_device_info *all __free(kvfree) = NULL;
+	struct net *net = seq_file_single_net(m);
+	struct smbdirect_device_info *info;
+	unsigned int count;
+	int ret;
+
+	count = smbdirect_device_list(net, NULL, 0);
+	all = kvcalloc(count, sizeof(*all), GFP_KERNEL);
+	if (!all)
+		return -ENOMEM;
+	count = min(count, smbdirect_device_list(net, all, count));
+
+	for (info = all; count--; info++) {
+		put_text(m, "device", info->name);
+		seq_printf(m, " port=%u fabric=%s", info->port, fabric_names[info->fabric]);
+		put_text(m, " netdev", info->netdev);
+		seq_printf(m, " link=%s usable=%s", info->active ? "up" : "down",
+			   str_yes_no(!info->unusable));
+		put_text(m, " reason", info->unusable ?: "");
+		ret = put_addresses(m, info);
+		if (ret)
+			return ret;
+		PUT(m, info, max_queue_depth);
+		PUT(m, info, max_completions);
+		PUT(m, info, max_send_sge);
+		PUT(m, info, max_read_sge);
+		PUT(m, info, max_regions);
+		PUT(m, info, max_region_pages);
+		PUT(m, info, max_initiator_depth);
+		PUT(m, info, max_responder_resources);
+		seq_putc(m, '\n');
+	}
+	return 0;
+}
+
+static int show_interfaces(struct seq_file *m, void *unused)
+{
+	struct smbdirect_device_info info;
+	struct net_device *netdev;
+	int ret;
+
+	rtnl_lock();
+	for_each_netdev(seq_file_single_net(m), netdev) {
+		ret = smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, &info);
+		put_text(m, "netdev", netdev->name);
+		seq_printf(m, " rdma=%s", str_yes_no(!ret));
+		put_text(m, " device", ret == -ENODEV ? "" : info.name);
+		put_text(m, " reason", ret == -ENODEV ?
+			 "no RDMA device is bound to it or to an interface beneath it" :
+			 info.unusable ?: "");
+		seq_putc(m, '\n');
+	}
+	rtnl_unlock();
+	return 0;
+}
+
+static int show_listeners(struct seq_file *m, void *unused)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(seq_file_single_net(m));
+	struct smbdirect_listener *listener;
+	struct smbdirect_endpoint *endpoint;
+
+	guard(mutex)(&sn->listeners_lock);
+	list_for_each_entry(listener, &sn->listeners, net_node) {
+		struct smbdirect_backlog *backlog = listener->backlog;
+
+		guard(mutex)(&listener->endpoints.lock);
+		guard(spinlock_irq)(&backlog->lock);
+		if (backlog->error)
+			continue;
+		list_for_each_entry_reverse(endpoint, &listener->endpoints.list, node)
+			seq_printf(m, "id=%u local=%pISpc fabric=%s backlog=%u pending=%u accepted=%llu refused=%llu\n",
+				   listener->id, &endpoint->addr, fabric_names[endpoint->fabric],
+				   backlog->limit, backlog->nr_children,
+				   backlog->accepted, backlog->refused);
+	}
+	return 0;
+}
+
+static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
+{
+	PUT(m, stats, sent_messages);
+	PUT(m, stats, sent_bytes);
+	PUT(m, stats, sent_fragments);
+	PUT(m, stats, sent_empty);
+	PUT(m, stats, recv_messages);
+	PUT(m, stats, recv_bytes);
+	PUT(m, stats, recv_fragments);
+	PUT(m, stats, recv_empty);
+	PUT(m, stats, rdma_read_bytes);
+	PUT(m, stats, rdma_write_bytes);
+	PUT(m, stats, readable_bytes);
+	PUT(m, stats, writable_bytes);
+	PUT(m, stats, registrations);
+	PUT(m, stats, remote_invalidations);
+	PUT(m, stats, local_invalidations);
+	PUT(m, stats, credit_stalls);
+	PUT(m, stats, send_credits);
+	PUT(m, stats, recv_credits);
+	PUT(m, stats, recv_credit_target);
+	PUT(m, stats, sends_pending);
+	PUT(m, stats, unread_fragments);
+	PUT(m, stats, unread_bytes);
+	PUT(m, stats, regions_used);
+	PUT(m, stats, regions_free);
+}
+
+static int show_connections(struct seq_file *m, void *unused)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(seq_file_single_net(m));
+	struct smbdirect_stats stats;
+	struct smbdirect_conn *conn;
+
+	guard(mutex)(&sn->conns_lock);
+	list_for_each_entry(conn, &sn->conns, net_node) {
+		const struct smbdirect_params *params = &conn->params;
+
+		scoped_guard(spinlock_irq, &conn->lock) {
+			seq_printf(m, "id=%u state=%s", conn->id,
+				   smbdirect_state_name(conn->state));
+			put_ends(m, conn->passive, &conn->local, &conn->peer, conn->device_name);
+		}
+		seq_printf(m, " fabric=%s age_ms=%llu", fabric_names[params->fabric],
+			   jiffies64_to_msecs(jiffies - conn->born));
+		PUT(m, params, send_size);
+		PUT(m, params, recv_size);
+		PUT(m, params, max_send_message);
+		PUT(m, params, max_recv_message);
+		PUT(m, params, max_transfer_size);
+		PUT(m, params, initiator_depth);
+		PUT(m, params, responder_resources);
+		smbdirect_conn_stats(conn, &stats);
+		put_stats(m, &stats);
+		seq_putc(m, '\n');
+	}
+	return 0;
+}
+
+static int show_failures(struct seq_file *m, void *unused)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(seq_file_single_net(m));
+	struct smbdirect_failure *failure;
+
+	guard(mutex)(&sn->conns_lock);
+	list_for_each_entry(failure, &sn->failures, node) {
+		seq_printf(m, "id=%u time=%lld", failure->id, failure->time);
+		put_ends(m, failure->passive, &failure->local, &failure->peer, failure->device);
+		seq_printf(m, " stage=%s error=%d cause=%s", failure->stage, failure->error,
+			   failure->cause);
+		put_text(m, " reason", failure->reason);
+		seq_putc(m, '\n');
+	}
+	return 0;
+}
+
+static int __net_init proc_net_init(struct net *net)
+{
+	struct proc_dir_entry *dir = proc_net_mkdir(net, "smbdirect", net->proc_net);
+
+	if (!dir)
+		return -ENOMEM;
+	if (proc_create_net_single("devices", 0444, dir, show_devices, NULL) &&
+	    proc_create_net_single("interfaces", 0444, dir, show_interfaces, NULL) &&
+	    proc_create_net_single("listeners", 0444, dir, show_listeners, NULL) &&
+	    proc_create_net_single("connections", 0444, dir, show_connections, NULL) &&
+	    proc_create_net_single("failures", 0444, dir, show_failures, NULL))
+		return 0;
+
+	proc_remove(dir);
+	return -ENOMEM;
+}
+
+static void __net_exit proc_net_exit(struct net *net)
+{
+	remove_proc_subtree("smbdirect", net->proc_net);
+}
+
+static struct pernet_operations net_ops = {
+	.init = proc_net_init,
+	.exit = proc_net_exit,
+};
+
+int smbdirect_proc_init(void)
+{
+	return register_pernet_subsys(&net_ops);
+}
+
+void smbdirect_proc_exit(void)
+{
+	unregister_pernet_subsys(&net_ops);
+}
