@@ -5,6 +5,7 @@
 
 #include "../fixture/buffer.c"
 #include "../fixture/conn.c"
+#include "../fixture/link.c"
 #include "../fixture/shell.c"
 #include "../fixture/worker.c"
 #include "faults.h"
