@@ -15,8 +15,13 @@ ccflags-y += $(call probe,rdma/rdma_cm.h,rdma_restrict_node_type,RESTRICT_NODE_T
 subdir-ccflags-y += -I$(src)/include
 ccflags-y += -I$(src)/smbdirect
 
+ifdef KBUILD_EXTMOD
 obj-m += smbdirect.o
 obj-m += $(if $(wildcard $(src)/smbdirect/perf/Kbuild),smbdirect/perf/)
+else
+obj-$(CONFIG_SMBDIRECT) += smbdirect.o kunit/
+obj-$(CONFIG_SMBDIRECT_PERF) += smbdirect/perf/
+endif
 
 smbdirect-y := smbdirect/main.o
 smbdirect-y += $(addprefix smbdirect/protocol/, \
@@ -30,8 +35,9 @@ smbdirect-y += $(addprefix smbdirect/setup/, \
 smbdirect-y += smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.
+# Inside a kernel tree, CONFIG_SMBDIRECT means us.
 ifneq ($(wildcard $(srctree)/include/linux/smbdirect.h),)
-ifneq ($(CONFIG_SMBDIRECT),y)
+ifneq ($(and $(KBUILD_EXTMOD),$(CONFIG_SMBDIRECT)),y)
 ccflags-y += -DSMBDIRECT_HAVE_MAINLINE
 smbdirect-y += $(addprefix smbdirect/mainline/, debugdata.o io.o socket.o)
 endif

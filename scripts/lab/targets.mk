@@ -2,13 +2,17 @@
 
 MINUTES ?= 20
 
-.PHONY: demo soak
+.PHONY: demo kunit soak
 
 demo: python ## mount a share over RDMA in a guest, and copy a file there and back
 	@$(PYTHON) -m lab fast
 	@$(PYTHON) -m lab.demo
 
-soak: setup ## run the race tests on two CPUs, then disturb a busy mount for MINUTES=20
+kunit: python ## run the KUnit suites with the kernel's kunit.py, or those that match T=glob
+	@$(PYTHON) -m lab
+	@$(PYTHON) -m lab.intree $(if $(T),"$$T")
+
+soak: setup ## run all the live and fault tests on two CPUs, then disturb a busy mount for MINUTES=20
 	@$(PYTHON) -m lab smp
 	@SMBDIRECT_KERNEL=smp $(PYTEST) -m smp scripts/tests
 	@$(PYTHON) -m lab.soak --minutes "$(MINUTES)"

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import lab
-from lab import builds, host
+from lab import builds, host, intree
 
 
 def make(folder, *arguments):
@@ -66,4 +66,11 @@ def test_an_unfit_kernel_names_the_remedy(checkout, tmp_path, config, remedy):
 
 def test_help_lists_the_targets(checkout):
     listed = {line.split()[0] for line in make(checkout, "help").stdout.splitlines()}
-    assert listed >= {"modules", "clean", "test", "demo", "lint", "docs", "soak"}
+    assert listed >= {"modules", "clean", "test", "demo", "lint", "docs", "kunit", "soak"}
+
+
+def test_a_kernel_tree_takes_the_folder_and_its_kunitconfig(tmp_path):
+    """`make kunit` goes on to build and run that kernel."""
+    intree.graft(lab.kernel().source, tmp_path / "source")
+    host.run(*intree.command(tmp_path / "source", "config", tmp_path / "build"))
+    assert "CONFIG_SMBDIRECT_LIVE_KUNIT_TEST=y" in (tmp_path / "build/.config").read_text()
