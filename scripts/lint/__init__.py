@@ -12,6 +12,8 @@ from lab import kernels
 from lab.builds import WORKSPACE, sources
 from lab.host import CACHE, ROOT, LabError, digest, run
 
+from . import storeys
+
 # This sparse cannot follow guard(), so locks are left to lockdep.
 SPARSE = {"C": "1", "CF": "-D__CHECK_ENDIAN__ -Wsparse-error -Wno-context",
           "CHECK": "sparse -include $(SMBDIRECT_ROOT)/scripts/lint/old-sparse.h"}
@@ -106,6 +108,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     "checkpatch": checkpatch,
     "kernel-doc": kernel_doc,
     "sphinx": docs,
+    "storeys": storeys.check,
     "sparse-7.3": functools.partial(sparse, "fast"),
     "sparse-6.12": functools.partial(sparse, "lts"),
 }
