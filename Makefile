@@ -45,7 +45,7 @@ setup: python ## install the Debian packages that the tests and linters need
 
 test: setup ## run every test, or those that match T=expression (as for pytest -k)
 ifeq ($(T),)
-	@$(PYTHON) -m lab fast checked lts
+	@$(PYTHON) -m lab fast checked lts smp
 	@$(PYTEST) -n $(WORKERS) --dist loadgroup scripts/tests
 else
 	@$(PYTEST) -v --capture=tee-sys -k "$$T" scripts/tests

@@ -2,12 +2,14 @@
 """Guests with a software RDMA device: one alone, or two on a cable."""
 
 import json
+import math
 import re
 import shlex
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +24,22 @@ __all__ = ["Guest", "GuestError", "Process", "Result", "pair"]
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 KMEMLEAK_MIN_AGE = 5    # seconds; younger objects are never reported
 SO_SNDBUFFORCE = 32
-# The iWARP connection manager drops a request that is on its way when the listener goes, and
-# siw waits for the answer for ever. None of our code runs beneath this function.
-SIW_LOST_REQUEST = "siw_cm_work_handler"
+# The guests want PCI only because rxe depends on it, and give it no device.
+NO_PCI_DEVICE = r"arch/um/drivers/virt(io_pcidev|-pci)\.c:"
+
+
+@dataclass
+class AllowedLeak:
+    """What was allocated beneath a function, between two values of the guest's jiffies."""
+
+    function: str
+    first: int
+    last: float = math.inf
+
+    def covers(self, report: str) -> bool:
+        allocated = re.search(r", jiffies (\d+)", report)
+        return bool(allocated and self.first <= int(allocated[1]) <= self.last
+                    and f" {self.function}+" in report)
 
 
 def dependencies(module: Path) -> list[str]:
@@ -51,7 +66,7 @@ class Guest(Machine):
 
         kernel = self.build.kernel
         self.kmemleak = kmemleak and kernel.has("DEBUG_KMEMLEAK")
-        self._allowed_leaks = [SIW_LOST_REQUEST]
+        self._allowed_leaks: list[AllowedLeak] = []
         options = [f"mem={memory}", "seccomp=auto", "kunit.autorun=1"]
         if self.kmemleak:
             options.append("kmemleak=on")
@@ -62,7 +77,9 @@ class Guest(Machine):
                            f"mac=02:00:00:00:00:{number:02x}")
         super().__init__(kernel, name, [*options, *args], [cable.fileno()] if cable else [])
         try:
-            if self.await_status(0, 180) is None:
+            with self.allow(NO_PCI_DEVICE):
+                booted = self.await_status(0, 180) is not None
+            if not booted:
                 raise GuestError(f"{name} did not boot")
             self._set_up(mtu)
         except BaseException:
@@ -140,9 +157,20 @@ class Guest(Machine):
                     totals[kind] = totals.get(kind, 0) + count
         return totals
 
-    def allow_leak(self, function: str) -> None:
-        """Tolerate leaks of what was allocated beneath a function of the kernel's."""
-        self._allowed_leaks.append(function)
+    def _jiffies(self) -> int:
+        return int(self.out("grep -m1 ^jiffies: /proc/timer_list").split()[1])
+
+    def allow_leak(self, function: str) -> AbstractContextManager[object]:
+        """Tolerate leaks of what a kernel function allocates: from now on, or in a `with`."""
+        allowed = AllowedLeak(function, self._jiffies())
+        self._allowed_leaks.append(allowed)
+        scope = ExitStack()
+
+        @scope.callback
+        def end() -> None:
+            if not self.stopped:
+                allowed.last = self._jiffies()
+        return scope
 
     def leaks(self) -> str:
         """Return kmemleak's report, which is empty if nothing leaked since the last one."""
@@ -155,7 +183,7 @@ class Guest(Machine):
         report = self.out(f"for i in 1 2 3; do echo scan >{KMEMLEAK}; done; "
                           f"cat {KMEMLEAK}; echo clear >{KMEMLEAK}", 300)
         return "".join(leak for leak in re.split(r"(?=unreferenced object)", report)
-                       if not any(f" {function}+" in leak for function in self._allowed_leaks))
+                       if not any(allowed.covers(leak) for allowed in self._allowed_leaks))
 
     def blocked_tasks(self) -> list[str]:
         tasks = self.out("ps -eLo stat=,comm=").splitlines()

@@ -2,12 +2,15 @@
 """KUnit suites in a guest, with one result for each case."""
 
 import re
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import SkipTest
 
 from .guests import Guest
 from .host import LabError
+
+TIMEOUT = 600
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,13 @@ def parse(ktap: str) -> dict[str, Case]:
     return cases
 
 
-def run(guest: Guest, module: str, timeout: float = 600, **parameters: object) -> dict[str, Case]:
+def select(guest: Guest, pattern: str) -> None:
+    """From now on run only a suite, or one "suite.case"."""
+    guest.run(f"printf {pattern} >/sys/module/kunit/parameters/filter_glob")
+
+
+def run(guest: Guest, module: str, timeout: float = TIMEOUT,
+        **parameters: object) -> dict[str, Case]:
     """Load a module of suites, unload it again, and return its cases by "suite.case"."""
     guest.load(module, timeout, **parameters)
     ktap = guest.out("cat /sys/kernel/debug/kunit/*/results")
@@ -65,3 +74,36 @@ def run(guest: Guest, module: str, timeout: float = 600, **parameters: object) -
     if not (cases := parse(ktap)):
         raise LabError(f"{module} ran no case:\n{ktap}")
     return cases
+
+
+class Runner:
+    """Keeps one guest at a time, and runs each suite when its first case is asked for."""
+
+    def __init__(self) -> None:
+        self.setting: Hashable = None
+        self.guest: Guest | None = None
+        self.results: dict[str, dict[str, Case]] = {}
+
+    def close(self) -> None:
+        guest, self.guest = self.guest, None
+        if guest:
+            guest.close()
+
+    def boot(self, setting: Hashable, new_guest: Callable[[], Guest]) -> Guest:
+        """Return the present guest if it was made for this setting, or else a new one."""
+        if not self.guest or self.setting != setting:
+            self.close()
+            self.setting, self.guest, self.results = setting, new_guest(), {}
+        return self.guest
+
+    def check(self, module: str, case: str, alone: bool = False, **parameters: object) -> None:
+        """Pass, fail or skip as "suite.case" does, in its suite's run or in one of its own."""
+        __tracebackhide__ = True
+        assert self.guest
+        chosen = case if alone else case.partition(".")[0]
+        if chosen not in self.results:
+            self.results[chosen] = {}
+            select(self.guest, chosen)
+            self.results[chosen] = run(self.guest, module, TIMEOUT, **parameters)
+        assert case in self.results[chosen], f"{chosen} did not finish"
+        self.results[chosen][case].check()

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,8 +22,6 @@ REPORT = re.compile(
     r"^.*(?:\bWARNING: |\bBUG: |BUG [\w-]+ \(|kernel BUG|Kernel panic|\bOops\b|UBSAN: |ODEBUG: "
     r"|INFO: task .* blocked|INFO: trying to register non-static key|detected stall"
     r"|list_(?:add|del) corruption).*$", re.MULTILINE)
-# The guests want PCI only because rxe depends on it, and give it no device.
-HARMLESS = r"arch/um/drivers/virt(io_pcidev|-pci)\.c:"
 
 # The pipe closes when the lab's process ends, however it ends.
 WATCHDOG = 'read -r _; kill -KILL "-$1"; rm -rf "$2"'
@@ -121,7 +119,7 @@ class Machine:
         self.statuses: dict[int, int] = {}
         self._numbers = itertools.count(1)
         self._changed = threading.Condition()
-        self._allowed = [HARMLESS]
+        self._allowed: list[str] = []
         self._checked = 0
         self._last_log: str | None = None
 
@@ -176,9 +174,13 @@ class Machine:
                        + "".join(machine.log().splitlines(keepends=True)[-lines:])
                        for machine in cls.recent)
 
-    def allow(self, pattern: str) -> None:
-        """Tolerate the kernel reports whose first line matches."""
+    def allow(self, pattern: str) -> AbstractContextManager[object]:
+        """Tolerate the kernel reports whose first line matches: from now on, or in a `with`."""
         self._allowed.append(pattern)
+        scope = ExitStack()
+        scope.callback(self._allowed.remove, pattern)
+        scope.callback(lambda: None if self.stopped else self.check())
+        return scope
 
     def check(self) -> None:
         """Fail if the kernel has died, or has logged a report since the last check."""

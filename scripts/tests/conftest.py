@@ -1,9 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """Show the guests' logs when a test fails, and end the run with one line of totals."""
 
+from contextlib import closing
+
 import pytest
 
+from lab.kunit import Runner
 from lab.machine import Machine
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with closing(Runner()) as made:
+        yield made
 
 
 @pytest.hookimpl(hookwrapper=True)

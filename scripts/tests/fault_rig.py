@@ -30,5 +30,5 @@ def cases(*suites):
 
 def run(guest, pattern, **parameters):
     """Run a suite, or one "suite.case", and return the results by case."""
-    guest.run(f"printf {pattern} >/sys/module/kunit/parameters/filter_glob")
+    lab.kunit.select(guest, pattern)
     return lab.kunit.run(guest, SUITES, address=guest.address, **parameters)

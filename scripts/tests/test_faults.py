@@ -9,61 +9,59 @@ import pytest
 import fault_rig as rig
 import lab
 
-COMMON = ("nth", "order", "send", "region", "card", "lifetime", "events",
-          *{"checked": ["failslab"], "smp": ["smp"]}.get(rig.KERNEL, []))
+COMMON = ("nth", "order", "send", "region", "card", "lifetime", "events", "failslab", "smp")
+# crowd comes last, since lockdep watches no more after a report.
 SETTINGS = {
     "rxe": ("audit", *COMMON, "ports", "crowd"),
     "siw": (*COMMON, "iwarp", "crowd"),
     # force_mr makes RDMA Reads and Writes go through regions, as on some cards.
     "rxe_force_mr": ("nth", "card"),
 }
-# siw's socket callbacks against TCP's, when a listener closes with a stream not yet accepted.
-SIW_LOCK_ORDER = "SOFTIRQ-safe -> SOFTIRQ-unsafe lock order|possible irq lock inversion"
-# siw_alloc_mr() loses its page list if a later allocation fails. The seam counts our regions.
-SIW_PAGE_LIST = "siw_pbl_alloc"
+ONLY_ON = {"failslab": "checked", "smp": "smp"}
+
+# siw's own faults, each with the case that provokes it.
+CROWD = "fault_crowd.listener_restarts_under_a_crowd"
+SIW_REPORTS = {
+    # Its socket callbacks against TCP's, when a listener closes with a stream not yet accepted.
+    CROWD: "SOFTIRQ-safe -> SOFTIRQ-unsafe lock order|possible irq lock inversion",
+}
+SIW_LEAKS = {
+    # The iWARP connection manager drops a request that is on its way when the listener goes,
+    # and siw waits for the answer for ever. None of our code runs beneath this function.
+    CROWD: "siw_cm_work_handler",
+    # siw_alloc_mr() loses its page list if a later allocation fails. The seam counts our regions.
+    "fault_failslab.every_slab_allocation_fails_in_turn": "siw_pbl_alloc",
+}
+CASE_BY_CASE = {case.partition(".")[0] for case in (*SIW_REPORTS, *SIW_LEAKS)}
 CLEAN = "nothing_is_left_behind"
 CYCLES = 2000
 
 
 def every_case():
-    for setting, suites in SETTINGS.items():
-        marks = [pytest.mark.smp, pytest.mark.xdist_group(f"faults-{setting}")]
-        for case in (*rig.cases(*suites), CLEAN):
-            yield pytest.param(setting, case, marks=marks)
+    for kernel in (rig.KERNEL,):
+        for setting, suites in SETTINGS.items():
+            marks = [pytest.mark.smp, pytest.mark.xdist_group(f"faults-{kernel}-{setting}")]
+            chosen = [suite for suite in suites if ONLY_ON.get(suite, kernel) == kernel]
+            for case in (*rig.cases(*chosen), CLEAN) if chosen else ():
+                yield pytest.param(kernel, setting, case, marks=marks)
 
 
-@pytest.fixture(scope="module")
-def boot():
-    """Keep one guest at a time, with the results of the suites that have run in it."""
-    booted = {}
-    with ExitStack() as stack:
-        def guest_for(setting):
-            if setting not in booted:
-                booted.clear()
-                stack.close()
-                args = ["ib_core.force_mr=1"] if "force_mr" in setting else []
-                guest = lab.Guest(rig.build(), setting[:3], args=args, kmemleak=True)
-                booted[setting] = stack.enter_context(guest), {}
-            return booted[setting]
-        yield guest_for
-
-
-@pytest.mark.parametrize("setting, case", every_case())
-def test_fault(boot, setting, case):
-    guest, results = boot(setting)
+@pytest.mark.parametrize("kernel, setting, case", every_case())
+def test_fault(runner, kernel, setting, case):
+    args = ["ib_core.force_mr=1"] if "force_mr" in setting else []
+    guest = runner.boot((kernel, setting), lambda: lab.Guest(rig.build(kernel), setting[:3],
+                                                             args=args, kmemleak=True))
     if case == CLEAN:
         guest.assert_clean()
         return
-    suite = case.partition(".")[0]
-    if suite not in results:
-        if (setting, suite) == ("siw", "fault_crowd"):
-            guest.allow(SIW_LOCK_ORDER)
-        if (setting, suite) == ("siw", "fault_failslab"):
-            guest.allow_leak(SIW_PAGE_LIST)
-        results[suite] = {}
-        results[suite] = rig.run(guest, suite)
-    assert case in results[suite], f"{suite} did not finish"
-    results[suite][case].check()
+    siw = setting == "siw"
+    with ExitStack() as allowances:
+        if siw and case in SIW_REPORTS:
+            allowances.enter_context(guest.allow(SIW_REPORTS[case]))
+        if siw and case in SIW_LEAKS:
+            allowances.enter_context(guest.allow_leak(SIW_LEAKS[case]))
+        runner.check(rig.SUITES, case, alone=siw and case.partition(".")[0] in CASE_BY_CASE,
+                     address=guest.address)
 
 
 @pytest.mark.smp

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Two guests on a cable that loses, delays and reorders packets, or is cut."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import fault_rig as rig
@@ -23,7 +25,6 @@ DAMAGE = {
 @pytest.fixture(scope="module", params=["rxe", "siw"])
 def guests(request):
     with lab.pair(rig.build(), driver=request.param, kmemleak=True) as (near, far):
-        far.allow(RXE_REORDERED_READ)
         far.load(rig.ECHO)
         yield near, far
 
@@ -45,7 +46,9 @@ def test_fault_damaged_network(guests, damage, direction):
     sender = guests[direction == "inward"]
     sender.run(f"tc qdisc add dev {sender.netdev} root netem {netem}")
     try:
-        log = run(guests, TRAFFIC)
+        # Reads are repeated after a loss too, and then their responses can overlap.
+        with nullcontext() if harmless else guests[1].allow(RXE_REORDERED_READ):
+            log = run(guests, TRAFFIC)
     finally:
         sender.run(f"tc qdisc delete dev {sender.netdev} root")
     assert not harmless or "still connected" in log

@@ -5,7 +5,6 @@
 """
 
 import os
-from contextlib import closing
 
 import pytest
 
@@ -22,68 +21,47 @@ NOT_ON_LTS_RXE = ("smbdirect_network.second_namespace",)
 CLEAN = "nothing_is_left_behind"
 
 
+def runs_on(kernel, driver, case):
+    if kernel == "lts":
+        return not case.startswith(NOT_ON_LTS + (NOT_ON_LTS_RXE if driver == "rxe" else ()))
+    return True
+
+
 def live_cases():
     for kernel in (MAIN, "lts"):
         for driver in ("rxe", "siw"):
             marks = [pytest.mark.xdist_group(f"kunit-{kernel}-{driver}")]
-            absent = ()
-            if kernel == "lts":
-                absent = NOT_ON_LTS + (NOT_ON_LTS_RXE if driver == "rxe" else ())
-            else:
+            if kernel == MAIN:
                 marks.append(pytest.mark.smp)
-            for case in (*LIVE, CLEAN):
-                if not case.startswith(absent):
-                    yield pytest.param(kernel, driver, case, marks=marks)
+            for case in (*(case for case in LIVE if runs_on(kernel, driver, case)), CLEAN):
+                yield pytest.param(kernel, driver, case, marks=marks)
 
 
-class Runner:
-    """Keeps one guest at a time, and runs each suite when its first case is asked for."""
-
-    def __init__(self):
-        self.setting = self.guest = None
-        self.results = {}
-
-    def close(self):
-        guest, self.setting, self.guest = self.guest, None, None
-        if guest:
-            guest.close()
-
-    def boot(self, kernel, driver):
-        if self.setting != (kernel, driver):
-            self.close()
-            build = lab.build(lab.kernel(kernel), "kunit")
-            self.guest = lab.Guest(build, driver, kmemleak=bool(driver))
-            self.setting, self.results = (kernel, driver), {}
-        return self.guest
-
-    def check(self, module, case, **parameters):
-        __tracebackhide__ = True
-        suite = case.split(".")[0]
-        if suite not in self.results:
-            self.results[suite] = {}
-            self.guest.run(f"printf {suite} >/sys/module/kunit/parameters/filter_glob")
-            self.results[suite] = lab.kunit.run(self.guest, module, **parameters)
-        assert case in self.results[suite], f"{suite} did not finish"
-        self.results[suite][case].check()
-
-
-@pytest.fixture(scope="module")
-def runner():
-    with closing(Runner()) as made:
-        yield made
+def new_guest(kernel, driver):
+    return lab.Guest(lab.build(lab.kernel(kernel), "kunit"), driver, kmemleak=bool(driver))
 
 
 @pytest.mark.xdist_group("kunit-protocol")
 @pytest.mark.parametrize("case", PROTOCOL)
 def test_protocol(runner, case):
-    runner.boot(MAIN, None)
+    runner.boot("protocol", lambda: new_guest(MAIN, None))
     runner.check("smbdirect_protocol_kunit", case)
 
 
 @pytest.mark.parametrize("kernel, driver, case", live_cases())
 def test_live(runner, kernel, driver, case):
-    guest = runner.boot(kernel, driver)
+    guest = runner.boot((kernel, driver), lambda: new_guest(kernel, driver))
     if case == CLEAN:
         guest.assert_clean()
     else:
         runner.check("smbdirect_live_kunit", case, address=guest.address, driver=driver)
+
+
+def test_live_suites_make_their_own_link():
+    """As they do under kunit.py, where nobody gives them an address."""
+    with new_guest("fast", None) as guest:
+        lab.kunit.select(guest, "smbdirect_readiness")
+        cases = lab.kunit.run(guest, "smbdirect_live_kunit")
+        assert [case.log for case in cases.values() if case.skipped or not case.passed] == []
+        assert "kunit" not in guest.out("ip link; rdma link")
+        guest.assert_clean()

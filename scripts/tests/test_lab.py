@@ -54,8 +54,26 @@ def test_lockdep_still_watches_a_pair():
         assert second.out("grep debug_locks: /proc/lockdep_stats").split()[1] == "1"
 
 
-def test_leaked_memory_is_not_clean():
+def test_an_allowance_ends_with_its_block():
+    with lab.Guest(faulty("fast")) as guest:
+        with guest.allow("lab_faults"):
+            guest.load("lab_faults", fault="warn")
+        guest.unload("lab_faults")
+        with pytest.raises(lab.GuestError, match="WARNING"):
+            guest.load("lab_faults", fault="warn")
+
+
+def test_the_warning_at_boot_is_allowed_only_then():
+    with lab.Guest(lab.kernel()) as guest:
+        with pytest.raises(lab.GuestError, match="virtio_pcidev"):
+            guest.run("echo 'WARNING: arch/um/drivers/virtio_pcidev.c:1' >/dev/kmsg")
+
+
+def test_leaked_memory_is_not_clean_unless_allowed_at_the_time():
     with lab.Guest(faulty("checked"), kmemleak=True) as guest:
+        with guest.allow_leak("do_one_initcall"):
+            guest.load("lab_faults", fault="leak")
+        guest.assert_clean()
         guest.load("lab_faults", fault="leak")
         with pytest.raises(lab.GuestError, match="leaked memory"):
             guest.assert_clean()
