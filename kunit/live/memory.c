@@ -150,7 +150,7 @@ static void other_kinds_of_iterator_are_refused(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_recv(conn, 100, 5), 0);
 }
 
-#ifdef CONFIG_TRACEPOINTS
+#if defined(CONFIG_TRACEPOINTS) && !IS_BUILTIN(CONFIG_SMBDIRECT)
 /* Slab allocations by smbdirect.ko's code, or by anything that our calls call. */
 static struct {
 	struct module *module;
@@ -231,7 +231,7 @@ static void messages_allocate_nothing(struct kunit *test)
 #else
 static void messages_allocate_nothing(struct kunit *test)
 {
-	kunit_skip(test, "needs CONFIG_TRACEPOINTS");
+	kunit_skip(test, "needs CONFIG_TRACEPOINTS, and the transport as a module");
 }
 #endif
 
