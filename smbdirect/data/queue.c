@@ -23,6 +23,9 @@
 /* 8 MiB at any alignment, with 4 KiB pages. */
 #define MAX_REGION_PAGES	2049U
 
+/* The addresses that one registration owns. */
+#define IOVA_SHIFT		(PAGE_SHIFT + order_base_2(MAX_REGION_PAGES))
+
 static void fail_flushed(struct smbdirect_conn *conn)
 {
 	smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
@@ -57,6 +60,17 @@ static void unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	guard(spinlock_irqsave)(&conn->lock);
 	smbdirect_queue_check(conn, wc, "a work request");
+}
+
+/*
+ * Gives a mapped MR an address that says nothing of ours, cannot wrap, and is
+ * new. An rkey comes round after 256 uses, so it is the address that keeps a
+ * stale descriptor out of a later registration.
+ */
+void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr)
+{
+	lockdep_assert_held(&conn->lock);
+	mr->iova = ((++conn->queue->iovas << IOVA_SHIFT) & S64_MAX) | offset_in_page(mr->iova);
 }
 
 /* A part of the chain may have been taken, so only the drain frees any of it. */

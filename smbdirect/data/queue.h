@@ -4,13 +4,15 @@
 
 #include "../core/conn.h"
 
-/* How the send queue is shared out; fixed once the QP exists. */
 struct smbdirect_queue {
+	/* How the send queue is shared out; fixed once the QP exists. */
 	u32 send_wrs;
 	u32 region_wrs;
 	u32 transfer_wrs;
 	u32 rw_contexts;
+
 	struct ib_cqe unsignalled_cqe;
+	u64 iovas;			/* handed out; under conn->lock */
 };
 
 /*
@@ -58,6 +60,7 @@ int smbdirect_queue_create(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
+void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
 int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr);
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr);
 

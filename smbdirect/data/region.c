@@ -259,8 +259,7 @@ static int post_reg_mr(struct smbdirect_region *region, unsigned int access,
 
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	reg.key = mr->rkey;
-	/* The peer gets an address that says nothing of ours and cannot wrap. */
-	mr->iova = (u64)((mr->rkey & 0xff) + 1) << 32 | offset_in_page(mr->iova);
+	smbdirect_queue_assign_iova(conn, mr);
 	if (access & SMBDIRECT_REMOTE_READ) {
 		reg.access |= IB_ACCESS_REMOTE_READ;
 		conn->stats.readable_bytes += mr->length;

@@ -188,15 +188,20 @@ static int post_op(struct transfer *t, struct op *op)
 	struct ib_send_wr *first, *wr;
 
 	first = rdma_rw_ctx_wrs(&op->ctx, conn->qp, conn->cm_id->port_num, &op->cqe, NULL);
+	list_add_tail(&op->node, &t->ops);
+
+	guard(spinlock_irq)(&conn->lock);
 	for (wr = first; wr->next; wr = wr->next) {
 		/* The first to fail knows why; the last is only flushed. */
 		wr->wr_cqe = &conn->queue->unsignalled_cqe;
 		if (conn->quirks->keeps_unsignalled_pages && wr->opcode == IB_WR_RDMA_WRITE)
 			wr->send_flags |= IB_SEND_SIGNALED;
+		/* An iWARP Read Request shows the peer the address of our MR. */
+		if (wr->opcode == IB_WR_REG_MR) {
+			smbdirect_queue_assign_iova(conn, reg_wr(wr)->mr);
+			wr->next->sg_list->addr = reg_wr(wr)->mr->iova;
+		}
 	}
-	list_add_tail(&op->node, &t->ops);
-
-	guard(spinlock_irq)(&conn->lock);
 	if (conn->error) {
 		complete(&op->done);
 		return conn->error;
