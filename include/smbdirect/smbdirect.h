@@ -513,8 +513,9 @@ void smbdirect_conn_getpeername(const struct smbdirect_conn *conn,
  *	and none runs after smbdirect_conn_close()
  * @context: passed to @notify
  *
- * It is called when payload arrives, when the connection ends, and when room
- * appears after a send or a poll found none. Poll once after setting it.
+ * It is called when payload arrives, when the connection ends, and when a send,
+ * flush or poll that would have had to wait is worth repeating. Poll once after
+ * setting it.
  *
  * Context: any.
  */
@@ -542,10 +543,14 @@ __poll_t smbdirect_conn_poll(struct smbdirect_conn *conn);
  * @flags: 0, or MSG_DONTWAIT, which is a @timeout of 0
  * @timeout: how long to wait, killably, for credit and room
  *
- * Any number of tasks may send at once. A wait fails, whatever @timeout says,
- * when nothing moves for the keepalive interval plus its time-out. If a part of
- * the message has been taken, that ends the connection; and a sender who is then
- * killed carries on, and ends it only when nothing moves for two seconds.
+ * Any number of tasks may send at once. A call that takes nothing changes
+ * neither @msg nor @from.
+ *
+ * Once a sender has found no room, and nothing has moved for the keepalive
+ * interval plus its time-out, the send fails with -ETIMEDOUT, whether the sender
+ * waits, tries again or relies on the callback. If a part of the message has been
+ * taken, that ends the connection; and a sender who is then killed carries on,
+ * and ends it only when nothing moves for two seconds.
  *
  * Return: the bytes taken, which are fewer than offered only if @timeout ran
  * out; or -EAGAIN if it did before any was taken; -EMSGSIZE if the peer takes

@@ -115,10 +115,12 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, bool signal)
 	 */
 	count_send(conn, slot, signal || buf->size > KMALLOC_MAX_CACHE_SIZE);
 
-	if (hdr.data_length)
+	if (hdr.data_length) {
 		conn->stats.sent_fragments++;
-	else
+		tx->stalled_at = 0;
+	} else {
 		conn->stats.sent_empty++;
+	}
 	conn->stats.sent_bytes += hdr.data_length;
 	conn->stats.sent_messages += last;
 	trace_smbdirect_send(conn, &hdr);
@@ -155,6 +157,8 @@ void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 	if (conn->error || !send_room(conn))
 		return;
 
+	if (!tx->msg || tx->wanted)
+		tx->stalled_at = 0;
 	if (tx->waiters)
 		smbdirect_wake(conn, &conn->tx_wait);
 	if (tx->wanted && !tx->busy) {
@@ -229,14 +233,49 @@ static bool may_go(const struct smbdirect_conn *conn, const struct smbdirect_msg
 	return (msg->done || !conn->tx->msg) && send_room(conn);
 }
 
+/* When a sender who finds no way now is to give up. */
+static unsigned long stall_deadline(struct smbdirect_conn *conn)
+{
+	struct smbdirect_tx *tx = conn->tx;
+
+	lockdep_assert_held(&conn->lock);
+	if (!tx->stalled_at)
+		tx->stalled_at = jiffies ?: 1;
+	return tx->stalled_at + smbdirect_stall_limit(conn);
+}
+
+static int fail_stalled(struct smbdirect_conn *conn)
+{
+	return smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_CREDIT_TIMEOUT,
+				     "the peer took no more of a message for %u ms",
+				     jiffies_to_msecs(smbdirect_stall_limit(conn)));
+}
+
+/* A sender who was told -EAGAIN may be waiting for the callback. */
+static void stall_expired(struct timer_list *timer)
+{
+	struct smbdirect_tx *tx = container_of(timer, struct smbdirect_tx, stall_timer);
+	struct smbdirect_conn *conn = tx->conn;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	if (conn->error || !tx->stalled_at)
+		return;
+	if (time_before(jiffies, stall_deadline(conn)))
+		mod_timer(timer, stall_deadline(conn));
+	else if (tx->msg && tx->wanted && !send_room(conn))
+		fail_stalled(conn);
+	else
+		smbdirect_notify(conn);
+}
+
 /* Waits until @msg may use the ring and there is room in it. */
 static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
 			      long *timeout)
 {
-	long limit = smbdirect_stall_limit(conn);
+	unsigned long deadline = stall_deadline(conn);
 	u64 progress = conn->stats.sent_fragments;
 	unsigned int state = TASK_KILLABLE;
-	long left = limit;
+	struct smbdirect_tx *tx = conn->tx;
 	int ret = 0;
 
 	lockdep_assert_held(&conn->lock);
@@ -245,42 +284,52 @@ static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirec
 		trace_smbdirect_credit_wait(conn);
 	}
 
-	conn->tx->waiters++;
-	while (!ret && !conn->error && !may_go(conn, msg)) {
-		long allowed = min(*timeout, left), unused = allowed;
+	/* One who can wait out the whole limit does not inherit an earlier stall. */
+	if (*timeout > (long)smbdirect_stall_limit(conn))
+		deadline = jiffies + smbdirect_stall_limit(conn);
 
+	tx->waiters++;
+	while (!ret && !conn->error && !may_go(conn, msg)) {
+		long allowed, unused;
+
+		if (progress != conn->stats.sent_fragments) {
+			progress = conn->stats.sent_fragments;
+			deadline = stall_deadline(conn);
+		}
+		allowed = min_t(long, *timeout, deadline - jiffies);
+		unused = allowed;
 		ret = smbdirect_sleep(conn, &conn->tx_wait, state, &unused);
 		if (*timeout != MAX_SCHEDULE_TIMEOUT)
 			*timeout -= allowed - unused;
-		left -= allowed - unused;
-		if (progress != conn->stats.sent_fragments) {
-			progress = conn->stats.sent_fragments;
-			left = limit;
-		}
 		/* One user's Ctrl-C should not cost everyone the connection. */
 		if (ret == -ERESTARTSYS && msg->done) {
 			state = TASK_UNINTERRUPTIBLE;
-			left = min(left, KILL_GRACE);
+			if (time_after(deadline, jiffies + KILL_GRACE))
+				deadline = jiffies + KILL_GRACE;
 			ret = 0;
 		}
 	}
-	conn->tx->waiters--;
+	tx->waiters--;
 
 	if (conn->error || !ret)
 		return conn->error;
-	if (ret == -EAGAIN && *timeout <= 0) {
+	if (ret == -ERESTARTSYS)
+		return -EINTR;
+	if (time_before(jiffies, deadline)) {
 		if (msg->done)
-			conn->tx->wanted = true;
+			tx->wanted = true;
 		else
-			conn->tx->turn_wanted = true;
+			tx->turn_wanted = true;
+		timer_reduce(&tx->stall_timer, stall_deadline(conn));
 		return -EAGAIN;
 	}
-	if (!msg->done)
-		return ret == -EAGAIN ? -ETIMEDOUT : -EINTR;
+	if (!msg->done) {
+		/* The caller has been told, so its next try gets the full time. */
+		tx->stalled_at = 0;
+		return -ETIMEDOUT;
+	}
 	if (state == TASK_KILLABLE)
-		return smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_CREDIT_TIMEOUT,
-					     "the peer took no more of a message for %u ms",
-					     jiffies_to_msecs(limit));
+		return fail_stalled(conn);
 	return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
 				     "a sender was killed in the middle of a message");
 }
@@ -295,6 +344,8 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 
 	lockdep_assert_held(&conn->lock);
 	if (!msg->done) {
+		/* Only now: a call that takes nothing leaves @msg as it was. */
+		msg->length = msg->length ?: iov_iter_count(from);
 		tx->msg = msg;
 		tx->due = msg->length;
 		tx->use_large = msg->length > SMALL_SIZE - SMBDIRECT_PAYLOAD_OFFSET;
@@ -315,10 +366,11 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	return ready ? post_slots(conn, ready, false) : 0;
 }
 
-static int check_msg(const struct smbdirect_conn *conn, struct smbdirect_msg *msg,
+static int check_msg(const struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
 		     size_t count)
 {
 	const struct smbdirect_tx *tx = conn->tx;
+	size_t length = msg->length ?: count;
 
 	lockdep_assert_held(&conn->lock);
 	if (conn->error)
@@ -327,12 +379,10 @@ static int check_msg(const struct smbdirect_conn *conn, struct smbdirect_msg *ms
 		if (tx->msg != msg || tx->busy ||
 		    msg->length - msg->done != tx->due - slot_at(tx, 0)->filled)
 			return -EINVAL;
-	} else {
-		if ((msg->length ?: count) > conn->params.max_send_message)
-			return -EMSGSIZE;
-		msg->length = msg->length ?: count;
+	} else if (length > conn->params.max_send_message) {
+		return -EMSGSIZE;
 	}
-	return msg->length && count <= msg->length - msg->done ? 0 : -EINVAL;
+	return length && count <= length - msg->done ? 0 : -EINVAL;
 }
 
 ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
@@ -389,6 +439,7 @@ void smbdirect_send_linger(struct smbdirect_conn *conn)
 	long timeout = LINGER;
 
 	timer_shutdown_sync(&conn->tx->pause_timer);
+	timer_shutdown_sync(&conn->tx->stall_timer);
 
 	guard(spinlock_irq)(&conn->lock);
 	while (conn->tx->busy)
@@ -414,6 +465,7 @@ void smbdirect_send_init(struct smbdirect_conn *conn)
 {
 	conn->tx->conn = conn;
 	timer_setup(&conn->tx->pause_timer, pause_expired, 0);
+	timer_setup(&conn->tx->stall_timer, stall_expired, 0);
 }
 
 /* An eighth of the budget goes to the slots, and the rest to large buffers. */

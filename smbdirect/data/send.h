@@ -24,6 +24,8 @@ struct smbdirect_tx {
 	bool turn_wanted;		/* the same, for a new message */
 	bool negotiating;		/* the Negotiate message has not completed */
 	unsigned int waiters;
+	unsigned long stalled_at;	/* a sender has found no way since; or 0 */
+	struct timer_list stall_timer;	/* for those who do not wait */
 	struct timer_list pause_timer;	/* its sender holds up a grant or a keepalive */
 	struct smbdirect_conn *conn;
 };
