@@ -310,7 +310,8 @@ smbdirect_listener_create(struct net *net, const struct sockaddr *addr,
  * @listener: the listener
  * @timeout: how long to wait, interruptibly
  *
- * The caller owns the connection, which no longer depends on the listener.
+ * The caller owns the connection, which no longer depends on the listener. One
+ * whose peer has already sent something and left is returned too, to be read.
  *
  * Return: the connection, or an ERR_PTR(): -EAGAIN when the time is up,
  * -ERESTARTSYS, -ESHUTDOWN, or -ENODEV if the listener's only device is gone.

@@ -87,6 +87,7 @@ struct smbdirect_conn {
 	struct completion released;	/* teardown has finished */
 	struct list_head net_node;	/* under the namespace's conns_lock */
 	struct list_head backlog_node;	/* under the backlog's lock */
+	bool parked;			/* the same: torn down, and kept for accept */
 };
 
 extern struct workqueue_struct *smbdirect_wq;

@@ -2,7 +2,9 @@
 /*
  * A listener's children. Each negotiates by itself, as a socket completes its
  * handshake. It counts against the limit until it is accepted or its teardown
- * has finished, which bounds the memory that strangers can tie up.
+ * has finished, which bounds the memory that strangers can tie up. One whose peer
+ * sent something and left keeps its place, so that it can be accepted and read.
+ * The list holds a reference to each.
  */
 
 #include <linux/slab.h>
@@ -23,6 +25,7 @@ static void wake_acceptors(struct smbdirect_backlog *backlog)
 		backlog->notify(backlog->notify_context);
 }
 
+/* The list's reference becomes the caller's. */
 static void unlink_child(struct smbdirect_backlog *backlog, struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&backlog->lock);
@@ -59,7 +62,7 @@ void smbdirect_backlog_add(struct smbdirect_backlog *backlog, struct smbdirect_c
 	conn->backlog = backlog;
 
 	guard(spinlock_irq)(&backlog->lock);
-	list_add_tail(&conn->backlog_node, &backlog->children);
+	list_add_tail(&smbdirect_conn_get(conn)->backlog_node, &backlog->children);
 	if (backlog->error)
 		smbdirect_conn_shutdown(conn);
 }
@@ -71,6 +74,12 @@ void smbdirect_backlog_wake(struct smbdirect_backlog *backlog)
 	wake_acceptors(backlog);
 }
 
+static bool left_messages(struct smbdirect_conn *conn)
+{
+	guard(spinlock_irqsave)(&conn->lock);
+	return conn->error == -ECONNRESET && conn->stats.unread_fragments && !conn->shut_down;
+}
+
 /* The end of every teardown. */
 void smbdirect_backlog_forget(struct smbdirect_conn *conn)
 {
@@ -79,8 +88,14 @@ void smbdirect_backlog_forget(struct smbdirect_conn *conn)
 	if (!backlog)
 		return;
 	scoped_guard(spinlock_irq, &backlog->lock) {
-		if (!list_empty(&conn->backlog_node)) {
+		if (list_empty(&conn->backlog_node))
+			break;
+		if (left_messages(conn)) {
+			conn->parked = true;
+			wake_acceptors(backlog);
+		} else {
 			unlink_child(backlog, conn);
+			smbdirect_conn_put(conn);
 			if (backlog->error)
 				wake_up_all(&backlog->wait);
 		}
@@ -93,9 +108,13 @@ static struct smbdirect_conn *first_ready(struct smbdirect_backlog *backlog)
 	struct smbdirect_conn *conn;
 
 	lockdep_assert_held(&backlog->lock);
-	list_for_each_entry(conn, &backlog->children, backlog_node)
-		if (READ_ONCE(conn->state) == SMBDIRECT_CONNECTED)
+	list_for_each_entry(conn, &backlog->children, backlog_node) {
+		enum smbdirect_state state = READ_ONCE(conn->state);
+
+		if (state == SMBDIRECT_CONNECTED ||
+		    (state > SMBDIRECT_CONNECTED && left_messages(conn)))
 			return conn;
+	}
 	return NULL;
 }
 
@@ -113,7 +132,7 @@ struct smbdirect_conn *smbdirect_backlog_take(struct smbdirect_backlog *backlog)
 		return NULL;
 	unlink_child(backlog, conn);
 	backlog->accepted++;
-	return smbdirect_conn_get(conn);
+	return conn;
 }
 
 __poll_t smbdirect_backlog_poll(struct smbdirect_backlog *backlog)
@@ -143,15 +162,20 @@ struct smbdirect_backlog *smbdirect_backlog_create(unsigned int limit,
 
 void smbdirect_backlog_stop(struct smbdirect_backlog *backlog, int error)
 {
-	struct smbdirect_conn *conn;
+	struct smbdirect_conn *conn, *next;
 
 	guard(spinlock_irqsave)(&backlog->lock);
 	if (backlog->error)
 		return;
 
 	backlog->error = error;
-	list_for_each_entry(conn, &backlog->children, backlog_node)
+	list_for_each_entry_safe(conn, next, &backlog->children, backlog_node) {
 		smbdirect_conn_shutdown(conn);
+		if (conn->parked) {
+			unlink_child(backlog, conn);
+			smbdirect_conn_put(conn);
+		}
+	}
 	wake_acceptors(backlog);
 }
 
