@@ -85,7 +85,7 @@ struct smbdirect_conn {
 	struct work_struct teardown_work;
 	struct completion setup_done;	/* its creator has let go of cm_id */
 	struct completion released;	/* teardown has finished */
-	struct list_head net_node;	/* under the namespace's conns_lock */
+	struct list_head net_node;	/* under smbdirect_conns_lock */
 	struct list_head backlog_node;	/* under the backlog's lock */
 	bool parked;			/* the same: torn down, and kept for accept */
 };

@@ -9,6 +9,8 @@
 
 #define MAX_FAILURES	32
 
+DEFINE_MUTEX(smbdirect_conns_lock);
+
 static unsigned int net_id;
 
 struct smbdirect_pernet *smbdirect_pernet(struct net *net)
@@ -20,14 +22,15 @@ void smbdirect_pernet_add_conn(struct smbdirect_conn *conn)
 {
 	struct smbdirect_pernet *sn = smbdirect_pernet(conn->net);
 
-	guard(mutex)(&sn->conns_lock);
+	guard(mutex)(&smbdirect_conns_lock);
 	list_add_tail(&conn->net_node, &sn->conns);
 }
 
+/* Its namespace may have gone. */
 void smbdirect_pernet_del_conn(struct smbdirect_conn *conn)
 {
-	guard(mutex)(&smbdirect_pernet(conn->net)->conns_lock);
-	list_del(&conn->net_node);
+	guard(mutex)(&smbdirect_conns_lock);
+	list_del_init(&conn->net_node);
 }
 
 void smbdirect_pernet_add_listener(struct net *net, struct list_head *node)
@@ -53,7 +56,7 @@ void smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failur
 	if (!copy)
 		return;
 
-	guard(mutex)(&sn->conns_lock);
+	guard(mutex)(&smbdirect_conns_lock);
 	list_add_tail(&copy->node, &sn->failures);
 	if (sn->nr_failures < MAX_FAILURES) {
 		sn->nr_failures++;
@@ -68,7 +71,6 @@ static int __net_init lists_init(struct net *net)
 {
 	struct smbdirect_pernet *sn = smbdirect_pernet(net);
 
-	mutex_init(&sn->conns_lock);
 	mutex_init(&sn->listeners_lock);
 	INIT_LIST_HEAD(&sn->conns);
 	INIT_LIST_HEAD(&sn->failures);
@@ -76,12 +78,16 @@ static int __net_init lists_init(struct net *net)
 	return 0;
 }
 
-/* Connections and listeners hold their namespace, so none is left. */
+/* Listeners and live connections hold their namespace, so none is left. */
 static void __net_exit lists_exit(struct net *net)
 {
+	struct smbdirect_pernet *sn = smbdirect_pernet(net);
 	struct smbdirect_failure *failure, *next;
 
-	list_for_each_entry_safe(failure, next, &smbdirect_pernet(net)->failures, node)
+	guard(mutex)(&smbdirect_conns_lock);
+	while (!list_empty(&sn->conns))
+		list_del_init(sn->conns.next);
+	list_for_each_entry_safe(failure, next, &sn->failures, node)
 		kfree(failure);
 }
 

@@ -20,8 +20,7 @@ struct smbdirect_failure {
 };
 
 struct smbdirect_pernet {
-	/* Teardown takes this, so nothing may allocate under it. */
-	struct mutex conns_lock;
+	/* Under smbdirect_conns_lock. */
 	struct list_head conns;
 	struct list_head failures;
 	unsigned int nr_failures;
@@ -29,6 +28,12 @@ struct smbdirect_pernet {
 	struct mutex listeners_lock;	/* outside their endpoints' lock */
 	struct list_head listeners;
 };
+
+/*
+ * One for all namespaces, since a connection that has ended can outlive its own.
+ * Teardown takes it, so nothing may allocate under it.
+ */
+extern struct mutex smbdirect_conns_lock;
 
 struct smbdirect_pernet *smbdirect_pernet(struct net *net);
 void smbdirect_pernet_add_conn(struct smbdirect_conn *conn);

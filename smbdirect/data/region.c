@@ -16,6 +16,7 @@
 #include <linux/slab.h>
 
 #include "../compat.h"
+#include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
 #include "region.h"
@@ -363,10 +364,16 @@ static void free_after_teardown(struct smbdirect_conn *conn, struct smbdirect_re
 	struct smbdirect_region *next;
 
 	wait_for_completion(&conn->released);
-	for (; region; region = next) {
-		next = region->next;
-		kfree(region);
+	scoped_guard(spinlock_irq, &conn->lock) {
+		for (; region; region = next) {
+			next = region->next;
+			kfree(region);
+			conn->stats.regions_used--;
+		}
+		if (conn->stats.regions_used)
+			return;
 	}
+	smbdirect_pernet_del_conn(conn);
 }
 
 /* Maps all of @iter into a chain at *@first, which is left there on failure. */

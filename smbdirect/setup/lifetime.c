@@ -84,7 +84,9 @@ static void tear_down_conn(struct work_struct *work)
 		rdma_destroy_id(conn->cm_id);
 
 	smbdirect_backlog_forget(conn);
-	smbdirect_pernet_del_conn(conn);
+	/* It stays in view for as long as a caller holds, or has forgotten, a region. */
+	if (!conn->stats.regions_used)
+		smbdirect_pernet_del_conn(conn);
 	put_net(conn->net);
 	memalloc_noio_restore(noio);
 	complete_all(&conn->released);

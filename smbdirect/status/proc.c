@@ -178,7 +178,7 @@ static int show_connections(struct seq_file *m, void *unused)
 	struct smbdirect_stats stats;
 	struct smbdirect_conn *conn;
 
-	guard(mutex)(&sn->conns_lock);
+	guard(mutex)(&smbdirect_conns_lock);
 	list_for_each_entry(conn, &sn->conns, net_node) {
 		const struct smbdirect_params *params = &conn->params;
 
@@ -208,7 +208,7 @@ static int show_failures(struct seq_file *m, void *unused)
 	struct smbdirect_pernet *sn = smbdirect_pernet(seq_file_single_net(m));
 	struct smbdirect_failure *failure;
 
-	guard(mutex)(&sn->conns_lock);
+	guard(mutex)(&smbdirect_conns_lock);
 	list_for_each_entry(failure, &sn->failures, node) {
 		seq_printf(m, "id=%u time=%lld", failure->id, failure->time);
 		put_ends(m, failure->passive, &failure->local, &failure->peer, failure->device);
