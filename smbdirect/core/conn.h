@@ -21,7 +21,7 @@ enum smbdirect_state {
 	SMBDIRECT_NEGOTIATING,
 	SMBDIRECT_CONNECTED,
 	SMBDIRECT_CLOSING,	/* conn->error is set and teardown is queued */
-	SMBDIRECT_CLOSED,	/* drained: the device touches no more memory */
+	SMBDIRECT_CLOSED,	/* the QP has gone: the device touches no more memory */
 };
 
 struct smbdirect_conn {

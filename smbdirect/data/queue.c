@@ -7,6 +7,9 @@
  * and no user waits for another.
  */
 
+#include <linux/delay.h>
+#include <linux/sizes.h>
+
 #include "../core/device.h"
 #include "../core/internals.h"
 #include "queue.h"
@@ -19,6 +22,12 @@
 
 /* Larger entries would spread every request over more cache lines. */
 #define MAX_SGE			16U
+
+/* Within what a bounce buffer, or any IOMMU, maps in one piece. */
+#define MAX_SEGMENT		SZ_128K
+
+#define STOP_TRIES		100
+#define STOP_PAUSE_MS		20
 
 /* 8 MiB at any alignment, with 4 KiB pages. */
 #define MAX_REGION_PAGES	2049U
@@ -128,6 +137,8 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 	queue->region_wrs = min(spare / 4, MAX_REGION_WRS);
 	queue->transfer_wrs = min(spare / 2, MAX_TRANSFER_WRS);
 	queue->rw_contexts = min(queue->transfer_wrs / 3, MAX_TRANSFER_CONTEXTS);
+	queue->max_segment = min_t(u32, ib_dma_max_seg_size(conn->device), MAX_SEGMENT);
+	queue->max_segment = max_t(u32, queue->max_segment & PAGE_MASK, PAGE_SIZE);
 
 	params->recv_credits = min_t(u32, params->recv_credits,
 				     depth - SMBDIRECT_SPARE_RECEIVES - 1);
@@ -195,7 +206,25 @@ int smbdirect_queue_create(struct smbdirect_conn *conn)
 	return 0;
 }
 
-/* After this no completion handler runs. */
+/*
+ * Lets the completions that are due arrive, if the device will. cxgb4 refuses
+ * the move to ERROR while it is terminating, and any card's command can fail.
+ * So only smbdirect_queue_destroy() is sure to have stopped it.
+ */
+void smbdirect_queue_drain(struct smbdirect_conn *conn)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	int tries = STOP_TRIES;
+
+	while (ib_modify_qp(conn->qp, &attr, IB_QP_STATE)) {
+		if (!--tries)
+			return;
+		msleep(STOP_PAUSE_MS);
+	}
+	ib_drain_qp(conn->qp);
+}
+
+/* After this the device touches no memory, and no completion handler runs. */
 void smbdirect_queue_destroy(struct smbdirect_conn *conn)
 {
 	if (conn->qp)

@@ -10,6 +10,7 @@ struct smbdirect_queue {
 	u32 region_wrs;
 	u32 transfer_wrs;
 	u32 rw_contexts;
+	u32 max_segment;		/* bytes in one scatter entry; whole pages */
 
 	struct ib_cqe unsignalled_cqe;
 	u64 iovas;			/* handed out; under conn->lock */
@@ -57,6 +58,7 @@ static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 }
 
 int smbdirect_queue_create(struct smbdirect_conn *conn);
+void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);

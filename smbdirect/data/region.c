@@ -24,6 +24,7 @@
 
 /* 64 KiB at any alignment, with 4 KiB pages. */
 #define SMALL_PAGES	17U
+#define SMALL_BYTES	((SMALL_PAGES - 1) * PAGE_SIZE)
 
 /* Made in advance, so that I/O goes on when memory has run out. */
 #define FLOOR_SMALL	4
@@ -166,42 +167,41 @@ static struct smbdirect_region *acquire_region(struct smbdirect_conn *conn, bool
 	return ERR_PTR(conn->error);
 }
 
-static bool needs_large(struct smbdirect_conn *conn, const struct iov_iter *iter)
-{
-	u32 small = (SMALL_PAGES - 1) * PAGE_SIZE;
-	u32 length = small + 1;
-	struct iov_iter trial;
-
-	if (iov_iter_count(iter) <= small)
-		return false;
-	trial = *iter;
-	smbdirect_sg_fill(conn->device, &trial, NULL, SMALL_PAGES + 1, &length);
-	return length > small;
-}
-
-/* Points @region at as much of @iter as it can hold. */
+/*
+ * Points @region at as much of @iter as it can hold. Only the driver knows how
+ * much that is: an MR ends at a gap, and DMA mapping can close one or open one.
+ */
 static int map_region(struct smbdirect_region *region, struct iov_iter *iter,
 		      enum dma_data_direction dir)
 {
 	struct smbdirect_conn *conn = region->conn;
 	struct ib_mr *mr = region->mr;
+	struct iov_iter rest;
 	u32 length = U32_MAX;
 	int nents, mapped;
 
-	nents = smbdirect_sg_fill(conn->device, iter, region->sg,
-				  pages_of(conn, region->large), &length);
-	if (nents < 0)
-		return nents;
+	for (;;) {
+		rest = *iter;
+		nents = smbdirect_sg_fill(conn, &rest, region->sg,
+					  pages_of(conn, region->large), &length);
+		if (nents < 0)
+			return nents;
 
-	mapped = ib_dma_map_sg(conn->device, region->sg, nents, dir);
-	if (mapped <= 0)
-		return -EIO;
-	region->nents = nents;
-	region->dir = dir;
+		mapped = ib_dma_map_sg(conn->device, region->sg, nents, dir);
+		if (mapped <= 0)
+			return -EIO;
+		region->nents = nents;
+		region->dir = dir;
 
-	if (ib_map_mr_sg(mr, region->sg, mapped, NULL, PAGE_SIZE) != mapped ||
-	    mr->length != length)
-		return -EIO;
+		if (ib_map_mr_sg(mr, region->sg, mapped, NULL, PAGE_SIZE) < 0 || !mr->length)
+			return -EIO;
+		if (mr->length >= length)
+			break;
+		/* A bounce buffer for the rest would later be copied over newer data. */
+		unmap_region(region);
+		length = mr->length;
+	}
+	*iter = rest;
 	return 0;
 }
 
@@ -334,26 +334,34 @@ static int invalidate_chain(struct smbdirect_conn *conn, struct smbdirect_region
 	return conn->error;
 }
 
+/* As a user, once the peer can reach none of it. */
+static void release_chain(struct smbdirect_conn *conn, struct smbdirect_region *first)
+{
+	struct smbdirect_region *region;
+
+	for (region = first; region; region = region->next)
+		unmap_region(region);
+
+	guard(spinlock_irq)(&conn->lock);
+	for (region = first; region; region = region->next) {
+		hash_del(&region->used_node);
+		conn->stats.regions_used--;
+		add_free(conn, region);
+	}
+	smbdirect_wake(conn, &conn->wait);
+}
+
 /* Ends its caller's time as a user. Returns false if the teardown has to act. */
 static bool recycle_chain(struct smbdirect_conn *conn, struct smbdirect_region *first)
 {
-	struct smbdirect_region *region;
 	bool locked_out;
 
 	lockdep_assert_held(&conn->lock);
 	locked_out = !invalidate_chain(conn, first);
 	if (locked_out) {
 		spin_unlock_irq(&conn->lock);
-		for (region = first; region; region = region->next)
-			unmap_region(region);
+		release_chain(conn, first);
 		spin_lock_irq(&conn->lock);
-
-		for (region = first; region; region = region->next) {
-			hash_del(&region->used_node);
-			conn->stats.regions_used--;
-			add_free(conn, region);
-		}
-		smbdirect_wake(conn, &conn->wait);
 	}
 	smbdirect_conn_leave(conn);
 	return locked_out;
@@ -386,21 +394,37 @@ static int map_chain(struct smbdirect_conn *conn, struct smbdirect_region **firs
 		[SMBDIRECT_REMOTE_WRITE] = DMA_FROM_DEVICE,
 		[SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE] = DMA_BIDIRECTIONAL,
 	};
+	bool large = iov_iter_count(iter) > SMALL_BYTES;
 	struct smbdirect_region **link = first, *region;
-	int ret = 0;
+	struct iov_iter before;
+	int ret;
 
-	while (!ret && iov_iter_count(iter)) {
-		if (!most--)
+	while (iov_iter_count(iter)) {
+		if (!most)
 			return -EMSGSIZE;
 		/* Two who waited while holding some could wait for each other. */
-		region = acquire_region(conn, needs_large(conn, iter), *first ? 0 : timeout);
+		region = acquire_region(conn, large, *first ? 0 : timeout);
 		if (IS_ERR(region))
 			return PTR_ERR(region);
 		*link = region;
-		link = &region->next;
+		before = *iter;
 		ret = map_region(region, iter, dirs[access]);
+		if (ret)
+			return ret;
+
+		/* Expect the next run to be like this one: gaps come in numbers. */
+		large = region->mr->length > SMALL_BYTES && iov_iter_count(iter);
+		if (large && !region->large) {
+			*link = NULL;
+			*iter = before;
+			release_chain(conn, region);
+		} else {
+			large = large && iov_iter_count(iter) > SMALL_BYTES;
+			link = &region->next;
+			most--;
+		}
 	}
-	return ret;
+	return 0;
 }
 
 struct smbdirect_region *

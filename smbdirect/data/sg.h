@@ -3,10 +3,11 @@
 #define _SMBDIRECT_DATA_SG_H
 
 #include <linux/uio.h>
-#include <rdma/ib_verbs.h>
+
+#include "../core/conn.h"
 
 bool smbdirect_iter_supported(const struct iov_iter *iter);
-int smbdirect_sg_fill(struct ib_device *device, struct iov_iter *iter,
+int smbdirect_sg_fill(const struct smbdirect_conn *conn, struct iov_iter *iter,
 		      struct scatterlist *sg, u32 max_pages, u32 *length);
 
 #endif /* _SMBDIRECT_DATA_SG_H */

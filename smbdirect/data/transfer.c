@@ -6,8 +6,9 @@
  * for one memory region and half the transfers' share of the send queue. They
  * are posted as room allows and reaped in order, so no transfer is too large.
  *
- * An operation that fails is not completed by its handler, as others in its
- * chain may still be running. The teardown does that, after the drain.
+ * The caller counts as a user of the QP only while it prepares an operation, and
+ * from its success until it is reaped. Once the connection has failed, those still
+ * posted are the teardown's, which ends them when the device has stopped.
  */
 
 #include <linux/sched/mm.h>
@@ -41,6 +42,8 @@ struct op {
 	struct list_head posted_node;	/* on the connection's, until complete */
 	struct completion done;
 	bool succeeded;
+	bool aborted;			/* the teardown has destroyed @ctx */
+	enum dma_data_direction dir;
 	struct ib_cqe cqe;
 	struct rdma_rw_ctx ctx;
 	u32 wrs;
@@ -54,23 +57,20 @@ static bool is_read(const struct transfer *t)
 	return t->dir == DMA_FROM_DEVICE;
 }
 
-static void finish_op(struct op *op)
-{
-	list_del(&op->posted_node);
-	complete(&op->done);
-}
-
 static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct smbdirect_conn *conn = cq->cq_context;
 	struct op *op = container_of(wc->wr_cqe, struct op, cqe);
 
 	guard(spinlock_irqsave)(&conn->lock);
-	if (smbdirect_queue_check(conn, wc, "an RDMA Read or Write")) {
-		op->succeeded = true;
-		conn->transfers->completed++;
-		finish_op(op);
-	}
+	op->succeeded = smbdirect_queue_check(conn, wc, "an RDMA Read or Write");
+	if (conn->error)
+		return;
+
+	conn->transfers->completed++;
+	conn->users++;
+	list_del(&op->posted_node);
+	complete(&op->done);
 }
 
 /* Before the disconnect: a Read that outlives the drain could complete once freed. */
@@ -85,14 +85,29 @@ void smbdirect_transfers_flush(struct smbdirect_conn *conn)
 		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
 }
 
-/* After the drain. */
+/*
+ * With no user left, before the QP goes, which wants its MRs back. The device may
+ * still be running, so the buffers stay mapped: the count of entries is 0.
+ */
+void smbdirect_transfers_detach(struct smbdirect_conn *conn)
+{
+	struct op *op;
+
+	list_for_each_entry(op, &conn->transfers->posted, posted_node)
+		rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, 0, op->dir);
+}
+
+/* After the QP and the CQ have gone. */
 void smbdirect_transfers_abort(struct smbdirect_conn *conn)
 {
 	struct op *op, *next;
 
-	lockdep_assert_held(&conn->lock);
-	list_for_each_entry_safe(op, next, &conn->transfers->posted, posted_node)
-		finish_op(op);
+	list_for_each_entry_safe(op, next, &conn->transfers->posted, posted_node) {
+		ib_dma_unmap_sg(conn->device, op->sg, op->nents, op->dir);
+		list_del(&op->posted_node);
+		op->aborted = true;
+		complete(&op->done);
+	}
 }
 
 static bool reserve_op(struct transfer *t, const struct op *op)
@@ -105,6 +120,7 @@ static bool reserve_op(struct transfer *t, const struct op *op)
 	left->wrs -= op->wrs;
 	left->contexts -= left->use_mrs;
 	left->reads -= is_read(t);
+	t->conn->users++;
 	return true;
 }
 
@@ -121,6 +137,8 @@ static void unreserve_op(struct transfer *t, const struct op *op)
 		conn->stats.rdma_read_bytes += op->length;
 	else if (op->succeeded)
 		conn->stats.rdma_write_bytes += op->length;
+	if (!op->aborted)
+		smbdirect_conn_leave(conn);
 	smbdirect_wake(conn, &conn->wait);
 }
 
@@ -133,15 +151,19 @@ static int reap_op(struct transfer *t)
 
 	wait_for_completion(&op->done);
 	ret = op->succeeded ? 0 : smbdirect_conn_error(conn);
-	rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, op->nents,
-			    t->dir);
+	if (!op->aborted)
+		rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg,
+				    op->nents, t->dir);
 	unreserve_op(t, op);
 	list_del(&op->node);
 	kfree(op);
 	return ret;
 }
 
-/* Room comes back only when it is reaped, so never sleep on any of our own. */
+/*
+ * Room comes back only when it is reaped, so never sleep on any of our own. On
+ * success the caller is a user.
+ */
 static int wait_for_op_room(struct transfer *t, const struct op *op)
 {
 	struct smbdirect_conn *conn = t->conn;
@@ -168,8 +190,9 @@ static struct op *build_op(struct transfer *t, struct iov_iter *iter, u32 length
 		return ERR_PTR(-ENOMEM);
 
 	memset(op, 0, sizeof(*op));
+	op->dir = t->dir;
 	op->length = length;
-	op->nents = smbdirect_sg_fill(t->conn->device, iter, op->sg, pages, &op->length);
+	op->nents = smbdirect_sg_fill(t->conn, iter, op->sg, pages, &op->length);
 	if (op->nents < 0) {
 		kfree(op);
 		return ERR_PTR(-EFAULT);
@@ -202,11 +225,10 @@ static int post_op(struct transfer *t, struct op *op)
 			wr->next->sg_list->addr = reg_wr(wr)->mr->iova;
 		}
 	}
-	if (conn->error) {
-		complete(&op->done);
-		return conn->error;
-	}
 	list_add_tail(&op->posted_node, &conn->transfers->posted);
+	smbdirect_conn_leave(conn);
+	if (conn->error)
+		return conn->error;
 	return smbdirect_queue_post_send(conn, first);
 }
 
@@ -214,27 +236,36 @@ static int post_op(struct transfer *t, struct op *op)
 static int start_op(struct transfer *t, struct iov_iter *iter, struct smbdirect_piece *piece)
 {
 	struct smbdirect_conn *conn = t->conn;
-	struct op *op = build_op(t, iter, piece->length);
+	struct iov_iter before = *iter;
+	struct op *op;
 	int ret;
 
+	op = build_op(t, iter, piece->length);
 	if (IS_ERR(op))
 		return PTR_ERR(op);
 
 	ret = wait_for_op_room(t, op);
 	if (ret)
-		goto err_free;
+		goto out_free;
 	ret = rdma_rw_ctx_init(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, op->nents,
 			       0, piece->address, piece->token, t->dir);
+	/* An MR ends at a gap, and rdma_rw does not say where. Try again with less. */
+	if (ret == -EINVAL && conn->transfers->use_mrs && op->nents > 1) {
+		t->max_pages = op->nents / 2;
+		*iter = before;
+		ret = 0;
+		goto out_unreserve;
+	}
 	if (ret < 0)
-		goto err_unreserve;
+		goto out_unreserve;
 
 	piece->address += op->length;
 	piece->length -= op->length;
 	return post_op(t, op);
 
-err_unreserve:
+out_unreserve:
 	unreserve_op(t, op);
-err_free:
+out_free:
 	kfree(op);
 	return ret;
 }
@@ -245,11 +276,7 @@ static int run_transfer(struct transfer *t, struct iov_iter *iter, struct smbdir
 	struct smbdirect_piece piece = {};
 	int ret = 0;
 
-	/* An iWARP Read always goes through a region, as a single request. */
-	if (!is_read(t))
-		t->sge = conn->qp->max_write_sge;
-	else if (conn->params.fabric != SMBDIRECT_FABRIC_IWARP)
-		t->sge = conn->qp->max_read_sge;
+	t->sge = is_read(t) ? conn->transfers->max_read_sge : conn->transfers->max_write_sge;
 	t->max_pages = min(conn->params.max_region_pages, MAX_OP_PAGES);
 	t->max_pages = min_not_zero(t->max_pages, is_read(t) ? conn->quirks->max_read_pages :
 							       conn->quirks->max_write_pages);
@@ -290,20 +317,12 @@ static int transfer(struct smbdirect_conn *conn, struct iov_iter *iter,
 	if (ret)
 		return ret;
 
-	scoped_guard(spinlock_irq, &conn->lock) {
-		if (conn->error)
-			return conn->error;
-		conn->users++;
-	}
 	noio = memalloc_noio_save();
 	ret = run_transfer(&t, &rest, &walk);
 	memalloc_noio_restore(noio);
 	trace_smbdirect_transfer(conn->id, is_read(&t), length, count, ret);
 	if (!ret)
 		*iter = rest;
-
-	guard(spinlock_irq)(&conn->lock);
-	smbdirect_conn_leave(conn);
 	return ret;
 }
 
@@ -337,5 +356,9 @@ void smbdirect_transfers_create(struct smbdirect_conn *conn)
 	transfers->wrs = conn->queue->transfer_wrs;
 	transfers->max_op_wrs = transfers->wrs / 2;
 	transfers->contexts = conn->queue->rw_contexts;
+	transfers->max_write_sge = conn->qp->max_write_sge;
+	/* An iWARP Read always goes through an MR. */
+	if (conn->params.fabric != SMBDIRECT_FABRIC_IWARP)
+		transfers->max_read_sge = conn->qp->max_read_sge;
 	transfers->use_mrs = smbdirect_qp_has_rw_mrs(conn->qp);
 }

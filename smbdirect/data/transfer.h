@@ -10,6 +10,8 @@ struct smbdirect_transfers {
 	u32 contexts;
 	u32 reads;
 	u32 max_op_wrs;
+	u32 max_write_sge;
+	u32 max_read_sge;		/* 0 if a Read is always one WR */
 	u32 completed;
 	bool use_mrs;			/* rdma_rw may register memory here */
 	struct list_head posted;
@@ -18,6 +20,7 @@ struct smbdirect_transfers {
 void smbdirect_transfers_init(struct smbdirect_conn *conn);
 void smbdirect_transfers_create(struct smbdirect_conn *conn);
 void smbdirect_transfers_flush(struct smbdirect_conn *conn);
+void smbdirect_transfers_detach(struct smbdirect_conn *conn);
 void smbdirect_transfers_abort(struct smbdirect_conn *conn);
 
 #endif /* _SMBDIRECT_DATA_TRANSFER_H */

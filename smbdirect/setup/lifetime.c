@@ -42,15 +42,19 @@ static void stop_device(struct smbdirect_conn *conn)
 	if (conn->qp) {
 		smbdirect_transfers_flush(conn);
 		rdma_disconnect(conn->cm_id);
-		ib_drain_qp(conn->qp);
+		smbdirect_queue_drain(conn);
 	}
+	scoped_guard(spinlock_irq, &conn->lock)
+		while (conn->users)
+			smbdirect_wait(conn);
+
+	smbdirect_transfers_detach(conn);
+	smbdirect_queue_destroy(conn);
+	smbdirect_transfers_abort(conn);
 
 	guard(spinlock_irq)(&conn->lock);
 	smbdirect_conn_advance(conn, SMBDIRECT_CLOSED);
 	conn->notify = NULL;
-	smbdirect_transfers_abort(conn);
-	while (conn->users)
-		smbdirect_wait(conn);
 }
 
 static void tear_down_conn(struct work_struct *work)
@@ -72,7 +76,6 @@ static void tear_down_conn(struct work_struct *work)
 	if (reached)
 		smbdirect_failure_report(conn);
 
-	smbdirect_queue_destroy(conn);
 	smbdirect_regions_destroy(conn);
 	smbdirect_send_destroy(conn);
 	smbdirect_recv_destroy(conn);

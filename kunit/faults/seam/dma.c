@@ -28,8 +28,8 @@ struct entry {
 	size_t allocated;	/* by the first of a merged run, from the start of its page */
 };
 
-/* Without entries, it stands for a list that rdma_rw has mapped. */
 struct list {
+	bool by_rdma_rw;	/* which mapped it out of our sight: it has no entries */
 	enum dma_data_direction dir;
 	int nents;
 	int mapped;
@@ -244,6 +244,12 @@ void seam_unmap_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 
 	if (!list)
 		return;
+	if (list->by_rdma_rw) {
+		ib_dma_unmap_sg(device, sg, nents, dir);
+		kvfree(list);
+		seam_add(SEAM_MAPPINGS, -1);
+		return;
+	}
 	for_each_sg(sg, each, list->nents, i) {
 		entry = &list->entries[i];
 		each->length = entry->length;	/* which may double as the DMA length */
@@ -288,7 +294,7 @@ int seam_rw_init(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port, struct sca
 		return -ENOMEM;
 	ret = rdma_rw_ctx_init(ctx, qp, port, sg, nents, offset, remote, key, dir);
 	if (ret >= 0) {
-		track(sg, nents, dir, 0);
+		track(sg, nents, dir, 0)->by_rdma_rw = true;
 		seam_add(SEAM_RW_CONTEXTS, 1);
 	}
 	return ret;
@@ -297,7 +303,11 @@ int seam_rw_init(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port, struct sca
 void seam_rw_destroy(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port,
 		     struct scatterlist *sg, u32 nents, enum dma_data_direction dir)
 {
-	kvfree(untrack(sg, nents, dir));
+	/* With no entries the list stays mapped, and has to be unmapped later. */
+	if (nents)
+		kvfree(untrack(sg, nents, dir));
+	else
+		seam_add(SEAM_MAPPINGS, 1);
 	rdma_rw_ctx_destroy(ctx, qp, port, sg, nents, dir);
 	seam_add(SEAM_RW_CONTEXTS, -1);
 }
