@@ -403,9 +403,12 @@ smbdirect_conn_connect(struct net *net, const struct sockaddr *local,
  * smbdirect_conn_shutdown() - end a connection
  * @conn: the connection
  *
- * Wakes every caller and discards unread messages. What was already sent gets
- * two seconds to leave. This is also how to abandon half a message. May be
- * repeated.
+ * Wakes every caller and discards unread messages. This is also how to abandon
+ * half a message. May be repeated.
+ *
+ * What was already sent goes on leaving for as long as the path is alive, and
+ * smbdirect_conn_flush() tells whether it arrived. But if a region is still
+ * registered or a transfer under way, it gets only two seconds.
  *
  * Context: any.
  */
@@ -415,9 +418,10 @@ void smbdirect_conn_shutdown(struct smbdirect_conn *conn);
  * smbdirect_conn_close() - shut down, release the hardware, drop the handle
  * @conn: the connection
  *
- * Never waits for the peer beyond the two seconds of shutdown. Regions may
- * still be deregistered afterwards. Other tasks may be inside calls, or make
- * more, only if they hold a reference of their own.
+ * Never waits for the peer beyond two seconds: messages that need longer leave
+ * in the background, and the hardware is released after them. Regions may still
+ * be deregistered afterwards. Other tasks may be inside calls, or make more, only
+ * if they hold a reference of their own.
  */
 void smbdirect_conn_close(struct smbdirect_conn *conn);
 
@@ -449,7 +453,7 @@ void smbdirect_conn_put(struct smbdirect_conn *conn);
  *
  * * -ESHUTDOWN: we shut it down
  * * -ECONNRESET: the peer did, or the device stopped without saying why
- * * -ETIMEDOUT: the peer fell silent, or held up a message or a transfer
+ * * -ETIMEDOUT: the path died, or the peer fell silent or held up a message or a transfer
  * * -EPROTO: the peer broke the protocol
  * * -ECONNABORTED: a local sender could not finish its message
  * * -ENODEV, -ENETDOWN: the device went away, or the address moved
@@ -562,6 +566,20 @@ __poll_t smbdirect_conn_poll(struct smbdirect_conn *conn);
 ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
 			    struct smbdirect_msg *msg, struct iov_iter *from,
 			    int flags, long timeout);
+
+/**
+ * smbdirect_conn_flush() - wait until what was sent has reached the peer
+ * @conn: the connection, which may have been shut down
+ * @timeout: how long to wait, killably
+ *
+ * Covers every message that was sent in full before the call. The peer's device
+ * has them; its consumer need not have read them. On iWARP, if the peer allows no
+ * RDMA Reads, it is known only that they have left this device.
+ *
+ * Return: 0; -EAGAIN when the time is up; -EINTR; or the connection's error, if
+ * it ended before they were known to have arrived.
+ */
+int smbdirect_conn_flush(struct smbdirect_conn *conn, long timeout);
 
 /**
  * smbdirect_conn_peek() - learn a message's length before reading it

@@ -47,10 +47,13 @@ REMEDIES: dict[str, Remedy] = {
     "device-removed": (
         "Bring the device or its address back; cifs then reconnects by itself.",
         ["rdma link show"], []),
+    "packet-loss": (
+        "The peer went away, or the path loses packets. If the peer is up, compare the MTU at "
+        "both ends and on the switches, and check flow control (PFC or ECN) for RoCE.",
+        ["rdma statistic show"], [DOCTOR]),
     "rdma-error": (
-        "If retries ran out, the peer went away or the path loses packets: compare the MTU at "
-        "both ends and on the switches, and check flow control. An access error means a bad "
-        "descriptor, which the peer's log may explain.", ["rdma statistic show"], [DOCTOR]),
+        "An access error means a bad descriptor, which the peer's log may explain. Otherwise "
+        "look for the driver's own messages, and for packet loss.", ["dmesg"], [DOCTOR]),
     "local-error": ("Free memory or RDMA resources on this host, and try again.",
                     ["free -h", "rdma resource show"], []),
 }

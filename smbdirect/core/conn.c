@@ -29,13 +29,26 @@ void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state st
 	smbdirect_notify(conn);
 }
 
-/* A disconnect or a flush can overtake the completion that explains it. */
-static bool explains_close(const struct smbdirect_conn *conn,
-			   enum smbdirect_cause cause)
+/* Has a teardown that is waiting look again. */
+void smbdirect_conn_review_linger(struct smbdirect_conn *conn)
 {
-	return conn->cause == SMBDIRECT_CAUSE_PEER_CLOSED &&
+	lockdep_assert_held(&conn->lock);
+	if (conn->linger)
+		mod_delayed_work(smbdirect_wq, &conn->teardown_work, 0);
+}
+
+/* Does a later failure say more than the first? */
+static bool explains_end(const struct smbdirect_conn *conn, enum smbdirect_cause cause)
+{
+	/* A close that loses data is no longer routine. */
+	if (conn->cause == SMBDIRECT_CAUSE_SHUTDOWN)
+		return conn->linger && cause != SMBDIRECT_CAUSE_PEER_CLOSED;
+
+	/* A disconnect or a flush can overtake the completion that explains it. */
+	return conn->unexplained &&
 	       (cause == SMBDIRECT_CAUSE_RDMA_ERROR || cause == SMBDIRECT_CAUSE_PROTOCOL ||
-		cause == SMBDIRECT_CAUSE_VERSION || cause == SMBDIRECT_CAUSE_REFUSED);
+		cause == SMBDIRECT_CAUSE_VERSION || cause == SMBDIRECT_CAUSE_REFUSED ||
+		cause == SMBDIRECT_CAUSE_PACKET_LOSS);
 }
 
 static __printf(4, 0) int vfail(struct smbdirect_conn *conn, int error,
@@ -43,7 +56,8 @@ static __printf(4, 0) int vfail(struct smbdirect_conn *conn, int error,
 				va_list args)
 {
 	lockdep_assert_held(&conn->lock);
-	if (!conn->error || explains_close(conn, cause)) {
+	if (!conn->error || explains_end(conn, cause)) {
+		conn->unexplained = error == -ECONNRESET;
 		conn->cause = cause;
 		vsnprintf(conn->reason, sizeof(conn->reason), fmt, args);
 		/* The error stands once a consumer can have seen it. */
@@ -51,16 +65,17 @@ static __printf(4, 0) int vfail(struct smbdirect_conn *conn, int error,
 			WRITE_ONCE(conn->error, error);
 	}
 	if (conn->error) {
+		smbdirect_conn_review_linger(conn);
 		conn->linger = false;
-		smbdirect_wake(conn, &conn->wait);
 		return conn->error;
 	}
 
 	conn->stage = conn->state;
-	conn->linger = cause == SMBDIRECT_CAUSE_SHUTDOWN;
+	conn->failed_at = jiffies;
+	conn->linger = cause == SMBDIRECT_CAUSE_SHUTDOWN && conn->stage == SMBDIRECT_CONNECTED;
 	WRITE_ONCE(conn->error, error);
 	smbdirect_conn_advance(conn, SMBDIRECT_CLOSING);
-	queue_work(smbdirect_wq, &conn->teardown_work);
+	queue_delayed_work(smbdirect_wq, &conn->teardown_work, 0);
 	return error;
 }
 

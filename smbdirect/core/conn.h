@@ -27,8 +27,8 @@ enum smbdirect_state {
 struct smbdirect_conn {
 	/*
 	 * Covers the members down to the next gap, and the parts as their own
-	 * headers say. Work requests are posted only under it. A backlog's lock
-	 * nests outside it.
+	 * headers say. WRs are posted only under it, and only while
+	 * smbdirect_may_post(). A backlog's lock nests outside it.
 	 */
 	spinlock_t lock;
 	enum smbdirect_state state;
@@ -40,9 +40,11 @@ struct smbdirect_conn {
 	void *notify_context;
 	unsigned int users;		/* using the hardware outside the lock */
 	unsigned long cm_events;	/* a bit for each that has been seen */
-	bool linger;			/* teardown lets sends finish */
+	bool linger;			/* the teardown is waiting for sends to arrive */
+	bool unexplained;		/* the first error may be a mere symptom */
 	bool shut_down;			/* by the consumer: discard what is unread */
 	enum smbdirect_state stage;	/* the state that it failed in */
+	unsigned long failed_at;
 	enum smbdirect_cause cause;
 	wait_queue_head_t tx_wait;	/* for room to send */
 	wait_queue_head_t rx_wait;	/* for payload */
@@ -55,6 +57,7 @@ struct smbdirect_conn {
 	struct smbdirect_regions *regions;
 	struct smbdirect_transfers *transfers;
 	struct smbdirect_watchdog *watchdog;
+	struct smbdirect_path *path;
 	struct smbdirect_handshake *handshake;
 	struct smbdirect_dialler *dialler;
 
@@ -82,7 +85,7 @@ struct smbdirect_conn {
 
 	struct kref ref;
 	void (*destruct)(struct smbdirect_conn *conn);
-	struct work_struct teardown_work;
+	struct delayed_work teardown_work;
 	struct completion setup_done;	/* its creator has let go of cm_id */
 	struct completion released;	/* teardown has finished */
 	struct list_head net_node;	/* under smbdirect_conns_lock */
@@ -121,6 +124,13 @@ static inline void smbdirect_notify(struct smbdirect_conn *conn)
 		conn->notify(conn->notify_context);
 }
 
+/* Never true again once the teardown has begun to stop the device. */
+static inline bool smbdirect_may_post(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return !conn->error || conn->linger;
+}
+
 /* How long a peer may give no sign of life, or of progress. */
 static inline unsigned long smbdirect_stall_limit(const struct smbdirect_conn *conn)
 {
@@ -128,6 +138,7 @@ static inline unsigned long smbdirect_stall_limit(const struct smbdirect_conn *c
 }
 
 void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state state);
+void smbdirect_conn_review_linger(struct smbdirect_conn *conn);
 __printf(4, 5)
 int smbdirect_fail_locked(struct smbdirect_conn *conn, int error,
 			  enum smbdirect_cause cause, const char *fmt, ...);

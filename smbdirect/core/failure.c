@@ -21,6 +21,7 @@ static const char * const cause_names[] = {
 	[SMBDIRECT_CAUSE_NEGOTIATE_TIMEOUT] = "negotiate-timeout",
 	[SMBDIRECT_CAUSE_KEEPALIVE_TIMEOUT] = "keepalive-timeout",
 	[SMBDIRECT_CAUSE_CREDIT_TIMEOUT] = "credit-timeout",
+	[SMBDIRECT_CAUSE_PACKET_LOSS] = "packet-loss",
 	[SMBDIRECT_CAUSE_PROTOCOL] = "protocol",
 	[SMBDIRECT_CAUSE_PEER_CLOSED] = "peer-closed",
 	[SMBDIRECT_CAUSE_DEVICE_REMOVED] = "device-removed",
@@ -71,8 +72,7 @@ static void blame_link(struct smbdirect_conn *conn)
 	union smbdirect_addr local;
 
 	scoped_guard(spinlock_irq, &conn->lock) {
-		if (!conn->device ||
-		    (conn->error != -ETIMEDOUT && conn->cause != SMBDIRECT_CAUSE_PEER_CLOSED))
+		if (!conn->device || (conn->error != -ETIMEDOUT && !conn->unexplained))
 			return;
 		local = conn->local;
 	}

@@ -10,6 +10,8 @@ static const struct {
 	{ RDMA_DRIVER_RXE, {
 		/* req_retry() rewinds to the oldest WR that has not completed. */
 		.replays_reg_mr = true,
+		/* 1.07 s for each try: its round trips are a general-purpose network's. */
+		.ack_timeout = 18,
 		/* It seldom acknowledges inside a Write, which stalls its small window. */
 		.max_write_pages = 32,
 		/* It builds all of a Read's packets before it delivers one. */

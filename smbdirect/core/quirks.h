@@ -20,6 +20,8 @@ struct smbdirect_quirks {
 	bool connect_blocks;
 	/* Its sockets are opened in the calling task's network namespace. */
 	bool uses_task_netns;
+	/* For rdma_set_ack_timeout(); 0 leaves it to the subnet manager. */
+	u8 ack_timeout;
 	/* Longer WRs are slow. This is tuning; 0 for no limit. */
 	u32 max_write_pages;
 	u32 max_read_pages;

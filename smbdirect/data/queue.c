@@ -3,8 +3,8 @@
  * The PD, the QP and its one CQ.
  *
  * Sends, regions and transfers each own a share of the send queue, and the
- * handshake and the drain a place each, so posting never fails for lack of room
- * and no user waits for another.
+ * handshake, the probe and the drain a place each, so posting never fails for lack
+ * of room and no user waits for another.
  */
 
 #include <linux/delay.h>
@@ -18,7 +18,7 @@
 #define MAX_REGION_WRS		64U
 #define MAX_TRANSFER_WRS	256U
 #define MAX_TRANSFER_CONTEXTS	32U
-#define RESERVED_WRS		2
+#define RESERVED_WRS		3
 
 /* Larger entries would spread every request over more cache lines. */
 #define MAX_SGE			16U
@@ -35,10 +35,29 @@
 /* The addresses that one registration owns. */
 #define IOVA_SHIFT		(PAGE_SHIFT + order_base_2(MAX_REGION_PAGES))
 
+/*
+ * An iWARP QP is flushed when the peer closes. Otherwise the peer's close leaves
+ * ours alone, so a flush that we did not ask for is a failure of the QP.
+ */
 static void fail_flushed(struct smbdirect_conn *conn)
 {
-	smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
-			      "the peer closed the connection");
+	if (!conn->error && conn->state == SMBDIRECT_CONNECTED &&
+	    conn->params.fabric == SMBDIRECT_FABRIC_IB)
+		smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_RDMA_ERROR,
+				      "the QP went into its error state, and the device gave no reason");
+	else
+		smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
+				      "the peer closed the connection");
+}
+
+void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what)
+{
+	bool was_up = (conn->error ? conn->stage : conn->state) == SMBDIRECT_CONNECTED;
+
+	smbdirect_fail_locked(conn, -ETIMEDOUT,
+			      was_up ? SMBDIRECT_CAUSE_PACKET_LOSS : SMBDIRECT_CAUSE_UNREACHABLE,
+			      "%s was never acknowledged: the peer is gone, or packets are lost (check MTU and flow control)",
+			      what);
 }
 
 /* Returns true for a good completion; a bad one ends the connection. */
@@ -52,9 +71,7 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
 		fail_flushed(conn);
 	else if (wc->status == IB_WC_RETRY_EXC_ERR)
-		smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_UNREACHABLE,
-				      "%s was never acknowledged: the peer is gone, or packets are lost",
-				      what);
+		smbdirect_queue_fail_lost(conn, what);
 	else
 		smbdirect_fail_locked(conn, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
 				      "%s failed: %s (vendor code %#x)", what,

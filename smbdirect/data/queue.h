@@ -60,6 +60,7 @@ static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 int smbdirect_queue_create(struct smbdirect_conn *conn);
 void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
+void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);

@@ -24,7 +24,6 @@
 #define MIN_SLOTS	2U
 #define SMALL_SIZE	256U
 #define PAUSE_DELAY	(HZ / 10)
-#define LINGER		(2 * HZ)
 #define KILL_GRACE	(2L * HZ)
 
 struct smbdirect_slot {
@@ -76,7 +75,7 @@ static void count_send(struct smbdirect_conn *conn, struct smbdirect_slot *slot,
 	tx->next = wrap(tx->next + 1, tx->share.size);
 	slot->large_tail = large->head;
 
-	/* Signal before room runs out, so a shutdown can learn that all has left. */
+	/* Signal before room runs out, so that it comes back. */
 	signal |= !send_room(conn) || smbdirect_share_room(&tx->share) == 1;
 	smbdirect_share_take(conn, &tx->share, &slot->wr, &slot->mark, signal);
 	if (slot->wr.send_flags & IB_SEND_SIGNALED)
@@ -84,7 +83,7 @@ static void count_send(struct smbdirect_conn *conn, struct smbdirect_slot *slot,
 }
 
 /* Makes the next slot, with whatever is in it, a work request. */
-static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, bool signal)
+static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn)
 {
 	struct smbdirect_tx *tx = conn->tx;
 	struct smbdirect_slot *slot = slot_at(tx, 0);
@@ -113,7 +112,7 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, bool signal)
 	 * siw hands TCP the very pages of an unsignalled Send, to keep after it
 	 * has completed, unless they are slab.
 	 */
-	count_send(conn, slot, signal || buf->size > KMALLOC_MAX_CACHE_SIZE);
+	count_send(conn, slot, buf->size > KMALLOC_MAX_CACHE_SIZE);
 
 	if (hdr.data_length) {
 		conn->stats.sent_fragments++;
@@ -128,13 +127,13 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, bool signal)
 }
 
 /* Posts the next @count slots as one chain. */
-static int post_slots(struct smbdirect_conn *conn, u32 count, bool signal)
+static int post_slots(struct smbdirect_conn *conn, u32 count)
 {
 	struct ib_send_wr *first, **link = &first;
 
 	lockdep_assert_held(&conn->lock);
 	while (count--) {
-		*link = prepare_send(conn, signal);
+		*link = prepare_send(conn);
 		link = &(*link)->next;
 	}
 	*link = NULL;
@@ -175,7 +174,7 @@ void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 	if (tx->msg ? tx->busy : tx->waiters)
 		return;
 	if (!tx->msg || interrupt)
-		post_slots(conn, 1, false);
+		post_slots(conn, 1);
 	else if (!timer_pending(&tx->pause_timer))
 		mod_timer(&tx->pause_timer, jiffies + PAUSE_DELAY);
 }
@@ -191,8 +190,6 @@ static void send_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	conn->tx->share.tail = slot->mark.tail;
 	conn->tx->large.tail = slot->large_tail;
-	if (unlikely(conn->error))
-		smbdirect_wake(conn, &conn->wait);
 	smbdirect_send_kick(conn, false);
 }
 
@@ -363,7 +360,7 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	if (ready < 0)
 		return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
 					     "a sender's buffer could not be read");
-	return ready ? post_slots(conn, ready, false) : 0;
+	return ready ? post_slots(conn, ready) : 0;
 }
 
 static int check_msg(const struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
@@ -432,25 +429,15 @@ ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_send);
 
-/* Waits for the last sender to leave and, after a shutdown, for its data to. */
-void smbdirect_send_linger(struct smbdirect_conn *conn)
+/* After the error. Waits for the last sender to leave. */
+void smbdirect_send_stop(struct smbdirect_conn *conn)
 {
-	struct smbdirect_share *share = &conn->tx->share;
-	long timeout = LINGER;
-
 	timer_shutdown_sync(&conn->tx->pause_timer);
 	timer_shutdown_sync(&conn->tx->stall_timer);
 
 	guard(spinlock_irq)(&conn->lock);
 	while (conn->tx->busy)
 		smbdirect_wait(conn);
-
-	/* Only a signalled Send can vouch for those before it. */
-	if (conn->linger && share->signalled != share->head && send_room(conn))
-		post_slots(conn, 1, true);
-	while (conn->linger && (share->tail != share->signalled || conn->tx->negotiating))
-		if (smbdirect_sleep(conn, &conn->wait, TASK_UNINTERRUPTIBLE, &timeout))
-			break;
 }
 
 static void pause_expired(struct timer_list *timer)

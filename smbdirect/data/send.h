@@ -35,6 +35,6 @@ int smbdirect_send_create(struct smbdirect_conn *conn);
 void smbdirect_send_destroy(struct smbdirect_conn *conn);
 bool smbdirect_send_writable(struct smbdirect_conn *conn);
 void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt);
-void smbdirect_send_linger(struct smbdirect_conn *conn);
+void smbdirect_send_stop(struct smbdirect_conn *conn);
 
 #endif /* _SMBDIRECT_DATA_SEND_H */

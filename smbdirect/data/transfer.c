@@ -73,18 +73,6 @@ static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 	complete(&op->done);
 }
 
-/* Before the disconnect: a Read that outlives the drain could complete once freed. */
-void smbdirect_transfers_flush(struct smbdirect_conn *conn)
-{
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
-
-	scoped_guard(spinlock_irq, &conn->lock)
-		if (list_empty(&conn->transfers->posted))
-			return;
-	if (conn->quirks->close_strands_reads)
-		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
-}
-
 /*
  * With no user left, before the QP goes, which wants its MRs back. The device may
  * still be running, so the buffers stay mapped: the count of entries is 0.

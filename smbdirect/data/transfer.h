@@ -19,7 +19,6 @@ struct smbdirect_transfers {
 
 void smbdirect_transfers_init(struct smbdirect_conn *conn);
 void smbdirect_transfers_create(struct smbdirect_conn *conn);
-void smbdirect_transfers_flush(struct smbdirect_conn *conn);
 void smbdirect_transfers_detach(struct smbdirect_conn *conn);
 void smbdirect_transfers_abort(struct smbdirect_conn *conn);
 

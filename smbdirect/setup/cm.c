@@ -7,14 +7,15 @@
 #include "../core/device.h"
 #include "../core/internals.h"
 #include "../core/quirks.h"
+#include "../data/path.h"
 #include "../data/transfer.h"
 #include "../protocol/depths.h"
 #include "cm.h"
 #include "handshake.h"
 #include "route.h"
 
-/* The most there can be. rxe takes it as no limit, and then our timers act. */
-#define RETRY_COUNT	7
+/* One less than the most, which rxe takes as no limit. */
+#define RETRY_COUNT	6
 
 struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
 					  rdma_cm_event_handler handler,
@@ -50,9 +51,12 @@ void smbdirect_cm_bind_device(struct smbdirect_conn *conn)
 {
 	struct ib_device *device = conn->cm_id->device;
 
+	conn->quirks = smbdirect_quirks_of(device);
+	if (conn->quirks->ack_timeout)
+		rdma_set_ack_timeout(conn->cm_id, conn->quirks->ack_timeout);
+
 	guard(spinlock_irq)(&conn->lock);
 	conn->device = device;
-	conn->quirks = smbdirect_quirks_of(device);
 	conn->params.fabric = smbdirect_device_fabric(device);
 	strscpy(conn->device_name, device->name, sizeof(conn->device_name));
 	copy_addresses(conn);
@@ -121,7 +125,7 @@ int smbdirect_cm_take_request(struct smbdirect_conn *conn,
 	if (ret)
 		conn->transfers->reads = ours.ord;
 	set_our_depths(conn, ours);
-	conn->handshake->prod.peer_answers_reads = peer.ird && ours.ord;
+	conn->path->peer_answers_reads = peer.ird && ours.ord;
 	return ret;
 }
 
@@ -143,8 +147,10 @@ static void take_accepted_depths(struct smbdirect_conn *conn,
 			/* The device has not seen the header, so we must count. */
 			smbdirect_depths_agree(&ours, header);
 			conn->transfers->reads = ours.ord;
+			peer = header;
 		}
 	}
+	conn->path->peer_answers_reads = peer.ird && ours.ord;
 	set_our_depths(conn, ours);
 }
 

@@ -7,6 +7,7 @@
 #include <linux/sched/mm.h>
 
 #include "../core/trace.h"
+#include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
 #include "../data/region.h"
@@ -75,7 +76,7 @@ static void negotiate_sent(struct ib_cq *cq, struct ib_wc *wc)
 	guard(spinlock_irqsave)(&conn->lock);
 	smbdirect_queue_check(conn, wc, "the Negotiate message");
 	conn->tx->negotiating = false;
-	smbdirect_wake(conn, &conn->wait);
+	smbdirect_conn_review_linger(conn);
 }
 
 /* Posts the first receive, which has to be there before the peer is. */
@@ -163,6 +164,7 @@ static int start_traffic(struct smbdirect_conn *conn, u16 requested, u16 granted
 	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTED);
 	timer_delete(&conn->handshake->deadline);
 	smbdirect_watchdog_start(conn);
+	smbdirect_path_start(conn);
 	return 0;
 }
 

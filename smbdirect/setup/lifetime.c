@@ -4,8 +4,13 @@
  *
  * There is one teardown, for every cause. It gives back all that belongs to the
  * device, without help from the peer or the consumer.
+ *
+ * After a shutdown it first lingers, until what was sent has reached the peer or
+ * the path is found dead. It does not sleep for that: whatever ends the wait
+ * queues it again.
  */
 
+#include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <net/net_namespace.h>
@@ -13,6 +18,8 @@
 #include "../compat.h"
 #include "../core/failure.h"
 #include "../core/pernet.h"
+#include "../core/quirks.h"
+#include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
 #include "../data/region.h"
@@ -24,6 +31,9 @@
 #include "handshake.h"
 #include "lifetime.h"
 
+/* The longest that a close, or a caller who wants its memory back, waits for the peer. */
+#define CLOSE_WAIT	(2 * HZ)
+
 struct whole_conn {
 	struct smbdirect_conn conn;
 	struct smbdirect_tx tx;
@@ -32,16 +42,60 @@ struct whole_conn {
 	struct smbdirect_transfers transfers;
 	struct smbdirect_regions regions;
 	struct smbdirect_watchdog watchdog;
+	struct smbdirect_path path;
 	struct smbdirect_handshake handshake;
 	struct smbdirect_dialler dialler;
+	bool holds_module;	/* only the teardown uses this */
 };
+
+/* Past CLOSE_WAIT, only while none of the consumer's memory is at stake. */
+static bool may_linger_on(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->linger && conn->stats.sent_fragments && !conn->stats.regions_used &&
+	       list_empty(&conn->transfers->posted);
+}
+
+/* Once this has returned false, nothing is posted or queues the teardown again. */
+static bool keeps_lingering(struct smbdirect_conn *conn)
+{
+	long left = conn->failed_at + CLOSE_WAIT - jiffies;
+	bool delivered;
+
+	guard(spinlock_irq)(&conn->lock);
+	delivered = smbdirect_path_confirm(conn, conn->stats.sent_fragments);
+	if (conn->linger && (!delivered || conn->tx->negotiating)) {
+		if (left > 0) {
+			queue_delayed_work(smbdirect_wq, &conn->teardown_work, left);
+			return true;
+		}
+		if (may_linger_on(conn))
+			return true;
+		if (!delivered)
+			smbdirect_fail_locked(conn, -ESHUTDOWN, SMBDIRECT_CAUSE_LOCAL_ERROR,
+					      "closed with messages unacknowledged, to take memory back from the peer");
+	}
+	conn->linger = false;
+	cancel_delayed_work(&conn->teardown_work);
+	return false;
+}
+
+static void disconnect_qp(struct smbdirect_conn *conn)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	bool reads_posted;
+
+	scoped_guard(spinlock_irq, &conn->lock)
+		reads_posted = conn->path->probing || !list_empty(&conn->transfers->posted);
+	if (reads_posted && conn->quirks->close_strands_reads)
+		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
+	rdma_disconnect(conn->cm_id);
+}
 
 static void stop_device(struct smbdirect_conn *conn)
 {
-	smbdirect_send_linger(conn);
 	if (conn->qp) {
-		smbdirect_transfers_flush(conn);
-		rdma_disconnect(conn->cm_id);
+		disconnect_qp(conn);
 		smbdirect_queue_drain(conn);
 	}
 	scoped_guard(spinlock_irq, &conn->lock)
@@ -59,10 +113,19 @@ static void stop_device(struct smbdirect_conn *conn)
 
 static void tear_down_conn(struct work_struct *work)
 {
-	struct smbdirect_conn *conn =
-		container_of(work, struct smbdirect_conn, teardown_work);
+	struct whole_conn *whole = container_of(work, struct whole_conn, conn.teardown_work.work);
+	struct smbdirect_conn *conn = &whole->conn;
 	bool reached = conn->stage >= SMBDIRECT_NEGOTIATING;
-	unsigned int noio = memalloc_noio_save();
+	unsigned int noio;
+
+	if (keeps_lingering(conn)) {
+		/* The consumer may be gone before we are called again. */
+		if (!whole->holds_module)
+			__module_get(THIS_MODULE);
+		whole->holds_module = true;
+		return;
+	}
+	noio = memalloc_noio_save();
 
 	/* A connect may be stuck in the driver, and its caller wants to know. */
 	if (!reached)
@@ -72,6 +135,8 @@ static void tear_down_conn(struct work_struct *work)
 	smbdirect_dial_stop(conn);
 	smbdirect_handshake_stop(conn);
 	smbdirect_watchdog_stop(conn);
+	smbdirect_path_stop(conn);
+	smbdirect_send_stop(conn);
 	stop_device(conn);
 	if (reached)
 		smbdirect_failure_report(conn);
@@ -92,6 +157,9 @@ static void tear_down_conn(struct work_struct *work)
 		smbdirect_pernet_del_conn(conn);
 	put_net(conn->net);
 	memalloc_noio_restore(noio);
+	/* Unloading waits for the workqueue. */
+	if (whole->holds_module)
+		module_put(THIS_MODULE);
 	complete_all(&conn->released);
 	smbdirect_conn_put(conn);
 }
@@ -112,6 +180,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	conn->transfers = &whole->transfers;
 	conn->regions = &whole->regions;
 	conn->watchdog = &whole->watchdog;
+	conn->path = &whole->path;
 	conn->handshake = &whole->handshake;
 	conn->dialler = &whole->dialler;
 
@@ -120,6 +189,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	smbdirect_transfers_init(conn);
 	smbdirect_regions_init(conn);
 	smbdirect_watchdog_init(conn);
+	smbdirect_path_init(conn);
 	smbdirect_handshake_init(conn);
 	return conn;
 }
@@ -145,7 +215,7 @@ smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
 	init_waitqueue_head(&conn->wait);
 	init_waitqueue_head(&conn->tx_wait);
 	init_waitqueue_head(&conn->rx_wait);
-	INIT_WORK(&conn->teardown_work, tear_down_conn);
+	INIT_DELAYED_WORK(&conn->teardown_work, tear_down_conn);
 	conn->destruct = free_conn;
 	init_completion(&conn->setup_done);
 	init_completion(&conn->released);
@@ -173,8 +243,15 @@ smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
 
 void smbdirect_conn_close(struct smbdirect_conn *conn)
 {
+	bool in_background = false;
+
 	smbdirect_conn_shutdown(conn);
-	wait_for_completion(&conn->released);
+	if (!wait_for_completion_timeout(&conn->released, CLOSE_WAIT)) {
+		guard(spinlock_irq)(&conn->lock);
+		in_background = may_linger_on(conn);
+	}
+	if (!in_background)
+		wait_for_completion(&conn->released);
 	smbdirect_conn_set_notify(conn, NULL, NULL);
 	smbdirect_conn_put(conn);
 }

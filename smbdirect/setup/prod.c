@@ -6,6 +6,7 @@
  */
 
 #include "../core/quirks.h"
+#include "../data/path.h"
 #include "../data/queue.h"
 #include "prod.h"
 
@@ -33,7 +34,7 @@ static void prod_expired(struct timer_list *timer)
 
 	guard(spinlock_irqsave)(&conn->lock);
 	if (conn->state != SMBDIRECT_NEGOTIATING || prod->answered ||
-	    (conn->passive && !prod->peer_answers_reads))
+	    (conn->passive && !conn->path->peer_answers_reads))
 		return;
 	post_prod(conn);
 	if (!conn->passive && ++prod->count < CLIENT_PRODS)

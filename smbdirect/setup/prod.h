@@ -12,7 +12,6 @@ struct smbdirect_prod {
 	struct timer_list timer;
 	u8 count;
 	bool answered;			/* the peer's Negotiate message has come */
-	bool peer_answers_reads;
 };
 
 void smbdirect_prod_init(struct smbdirect_prod *prod, struct smbdirect_conn *conn);
