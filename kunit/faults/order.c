@@ -16,8 +16,13 @@ static void negotiate_before_established(struct kunit *test, unsigned int peers)
 		clients[i] = spawn_connect(test, fx_address(test), &small);
 	fx_wait_until(test, seam_count(SEAM_SERVER_RECEIVES) == peers &&
 		      seam_count(SEAM_HELD_EVENTS) == peers);
-	schedule_timeout_uninterruptible(FX_MOMENT);
-	KUNIT_EXPECT_EQ(test, smbdirect_listener_poll(listener), 0);
+	/* An InfiniBand QP can answer from the accept on; an iWARP one has to wait. */
+	if (fx_port(test).fabric == SMBDIRECT_FABRIC_IB) {
+		fx_wait_until(test, seam_count(SEAM_RESPONSES) == peers);
+	} else {
+		schedule_timeout_uninterruptible(FX_MOMENT);
+		KUNIT_EXPECT_EQ(test, smbdirect_listener_poll(listener), 0);
+	}
 
 	seam_hold_event(0, 0);
 	for (i = 0; i < peers; i++)

@@ -65,6 +65,12 @@ static void negotiate_received(struct ib_cq *cq, struct ib_wc *wc)
 	hs->length = wc->byte_len;
 	hs->received = true;
 	hs->prod.answered = true;
+	/*
+	 * An InfiniBand QP can send from the accept on, and a repeated REP mends a
+	 * lost RTU. rdma_notify() can leave that REP uncancelled, for a minute.
+	 */
+	if (conn->passive && conn->params.fabric == SMBDIRECT_FABRIC_IB)
+		smbdirect_conn_advance(conn, SMBDIRECT_NEGOTIATING);
 	if (conn->passive || !take_refusal(conn))
 		smbdirect_handshake_progress(conn);
 }
@@ -270,18 +276,13 @@ static void answer_request(struct smbdirect_conn *conn)
 	post_negotiate(conn, SMBDIRECT_RESPONSE_SIZE);
 }
 
-/* Queued by the request's arrival, and by the established event after that. */
 static void answer_work(struct work_struct *work)
 {
 	struct smbdirect_conn *conn =
 		container_of(work, struct smbdirect_handshake, answer_work)->conn;
-	enum smbdirect_state state = READ_ONCE(conn->state);
 	unsigned int noio;
 
-	/* The last packet of the InfiniBand handshake may have been lost. */
-	if (state == SMBDIRECT_CONNECTING && conn->params.fabric == SMBDIRECT_FABRIC_IB)
-		rdma_notify(conn->cm_id, IB_EVENT_COMM_EST);
-	if (state != SMBDIRECT_NEGOTIATING)
+	if (READ_ONCE(conn->state) != SMBDIRECT_NEGOTIATING)
 		return;
 
 	noio = memalloc_noio_save();
