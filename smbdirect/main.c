@@ -55,7 +55,8 @@ static void __exit smbdirect_exit(void)
 	smbdirect_pernet_exit();
 }
 
-module_init(smbdirect_init);
+/* Built in, start after rdma_cm: it must hear of a new device before we do. */
+late_initcall(smbdirect_init);
 module_exit(smbdirect_exit);
 
 MODULE_DESCRIPTION("SMB Direct (SMB over RDMA) transport");

@@ -52,8 +52,8 @@ struct whole_conn {
 static bool may_linger_on(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	return conn->linger && conn->stats.sent_fragments && !conn->stats.regions_used &&
-	       list_empty(&conn->transfers->posted);
+	return conn->linger && conn->path->delivered < conn->stats.sent_fragments &&
+	       !conn->stats.regions_used && list_empty(&conn->transfers->posted);
 }
 
 /* Once this has returned false, nothing is posted or queues the teardown again. */
@@ -64,7 +64,7 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 
 	guard(spinlock_irq)(&conn->lock);
 	delivered = smbdirect_path_confirm(conn, conn->stats.sent_fragments);
-	if (conn->linger && (!delivered || conn->tx->negotiating)) {
+	if (conn->linger && (!delivered || conn->path->probing || conn->tx->negotiating)) {
 		if (left > 0) {
 			queue_delayed_work(smbdirect_wq, &conn->teardown_work, left);
 			return true;
