@@ -29,7 +29,7 @@ smbdirect-y += $(addprefix smbdirect/protocol/, \
 smbdirect-y += $(addprefix smbdirect/core/, \
 	conn.o device.o failure.o options.o pernet.o quirks.o trace.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
-	buffer.o path.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
+	buffer.o bypass.o mr.o path.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
 	backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o prod.o route.o)
 smbdirect-y += smbdirect/status/proc.o

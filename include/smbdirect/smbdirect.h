@@ -664,11 +664,17 @@ int smbdirect_conn_rdma_write(struct smbdirect_conn *conn,
  * @descs: gets the descriptors, to be sent in a message on @conn
  * @count: in, the room in @descs; out, how many were filled. A buffer takes
  *	one more at each gap, and for each &smbdirect_params.max_region_pages
- * @timeout: how long to wait, killably, when regions or memory have run out
+ * @timeout: how long to wait, killably, when regions, memory or room in the
+ *	send queue have run out
+ *
+ * Two waits for the device ignore @timeout: for queue room once a list of more
+ * than 16 descriptors is under way, and for the teardown if the connection ends
+ * in the middle of the call.
  *
  * Return: the region, or an ERR_PTR(), and then nothing is exposed: -EMSGSIZE
- * if @descs is too short; -ENOBUFS at the limit of regions; -ENOMEM; -EINVAL;
- * -EINTR; -EFAULT or -EIO if it cannot be mapped; or the connection's error.
+ * if @descs is too short; -ENOBUFS at the limit of regions or of the queue; -ENOMEM;
+ * -EINVAL; -EINTR; -EFAULT or -EIO if it cannot be mapped; or the connection's
+ * error.
  */
 struct smbdirect_region *
 smbdirect_region_register(struct smbdirect_conn *conn, struct iov_iter *iter,

@@ -55,6 +55,8 @@ struct smbdirect_conn {
 	struct smbdirect_tx *tx;
 	struct smbdirect_rx *rx;
 	struct smbdirect_regions *regions;
+	struct smbdirect_mrs *mrs;
+	struct smbdirect_bypass *bypass;
 	struct smbdirect_transfers *transfers;
 	struct smbdirect_watchdog *watchdog;
 	struct smbdirect_path *path;

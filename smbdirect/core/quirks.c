@@ -7,6 +7,10 @@ static const struct {
 	enum rdma_driver_id driver;
 	struct smbdirect_quirks quirks;
 } drivers[] = {
+	{ RDMA_DRIVER_HNS, {
+		/* set_rc_opcode() refuses it. */
+		.lacks_local_inv = true,
+	} },
 	{ RDMA_DRIVER_RXE, {
 		/* req_retry() rewinds to the oldest WR that has not completed. */
 		.replays_reg_mr = true,

@@ -8,6 +8,8 @@
 struct smbdirect_quirks {
 	/* Retransmitting runs again each REG_MR that has not completed. */
 	bool replays_reg_mr;
+	/* It has REG_MR, but no LOCAL_INV. */
+	bool lacks_local_inv;
 	/* A Send with Invalidate does not lock the peer out for good. */
 	bool weak_remote_invalidation;
 	/* TCP may read the pages of an unsignalled WR after it has completed. */

@@ -110,13 +110,45 @@ static int post_failed(struct smbdirect_conn *conn, int error)
 	return conn->error;
 }
 
-int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struct ib_send_wr *wr)
 {
 	int ret;
 
 	lockdep_assert_held(&conn->lock);
-	ret = ib_post_send(conn->qp, wr, NULL);
+	ret = ib_post_send(qp, wr, NULL);
 	return unlikely(ret) ? post_failed(conn, ret) : 0;
+}
+
+/* Once regions are in use, @wr has to stay where it is until it has completed. */
+int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+{
+	struct smbdirect_queue *queue = conn->queue;
+
+	lockdep_assert_held(&conn->lock);
+	if (likely(!queue->held_end))
+		return smbdirect_queue_post_on(conn, conn->qp, wr);
+
+	*queue->held_end = wr;
+	while (wr->next)
+		wr = wr->next;
+	queue->held_end = &wr->next;
+	return 0;
+}
+
+/* Collects what is posted to the send queue, until smbdirect_queue_resume(). */
+void smbdirect_queue_hold(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	conn->queue->held = NULL;
+	conn->queue->held_end = &conn->queue->held;
+}
+
+void smbdirect_queue_resume(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	conn->queue->held_end = NULL;
+	if (conn->queue->held && smbdirect_may_post(conn))
+		smbdirect_queue_post_on(conn, conn->qp, conn->queue->held);
 }
 
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr)
@@ -176,14 +208,29 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 	};
 }
 
-/* As every step of setting up, this ends the connection if it fails. */
-int smbdirect_queue_create(struct smbdirect_conn *conn)
+struct ib_cq *smbdirect_queue_alloc_cq(struct smbdirect_conn *conn, const struct ib_qp_cap *cap)
 {
 	static const enum ib_poll_context contexts[] = {
 		[SMBDIRECT_POLL_UNBOUND_WORKQUEUE] = IB_POLL_UNBOUND_WORKQUEUE,
 		[SMBDIRECT_POLL_WORKQUEUE] = IB_POLL_WORKQUEUE,
 		[SMBDIRECT_POLL_SOFTIRQ] = IB_POLL_SOFTIRQ,
 	};
+
+	return ib_alloc_cq_any(conn->device, conn, cap->max_send_wr + cap->max_recv_wr,
+			       contexts[conn->options.poll_context]);
+}
+
+void smbdirect_queue_free_cq(struct ib_cq *cq)
+{
+	if (!cq)
+		return;
+	smbdirect_cq_await_softirq(cq);
+	ib_free_cq(cq);
+}
+
+/* As every step of setting up, this ends the connection if it fails. */
+int smbdirect_queue_create(struct smbdirect_conn *conn)
+{
 	const char *unusable = smbdirect_device_unusable(conn->device);
 	struct ib_qp_init_attr attr = {
 		.event_handler = qp_event,
@@ -207,9 +254,7 @@ int smbdirect_queue_create(struct smbdirect_conn *conn)
 		return smbdirect_fail_local(conn, PTR_ERR(pd), "create a protection domain");
 	conn->pd = pd;
 
-	cq = ib_alloc_cq_any(conn->device, conn,
-			     attr.cap.max_send_wr + attr.cap.max_recv_wr,
-			     contexts[conn->options.poll_context]);
+	cq = smbdirect_queue_alloc_cq(conn, &attr.cap);
 	if (IS_ERR(cq))
 		return smbdirect_fail_local(conn, PTR_ERR(cq), "create a completion queue");
 	conn->cq = cq;
@@ -246,8 +291,5 @@ void smbdirect_queue_destroy(struct smbdirect_conn *conn)
 {
 	if (conn->qp)
 		rdma_destroy_qp(conn->cm_id);
-	if (!conn->cq)
-		return;
-	smbdirect_cq_await_softirq(conn->cq);
-	ib_free_cq(conn->cq);
+	smbdirect_queue_free_cq(conn->cq);
 }

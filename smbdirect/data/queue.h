@@ -13,7 +13,11 @@ struct smbdirect_queue {
 	u32 max_segment;		/* bytes in one scatter entry; whole pages */
 
 	struct ib_cqe unsignalled_cqe;
-	u64 iovas;			/* handed out; under conn->lock */
+
+	/* Under conn->lock. */
+	u64 iovas;			/* handed out */
+	struct ib_send_wr *held;
+	struct ib_send_wr **held_end;	/* NULL unless WRs are being held back */
 };
 
 /*
@@ -57,6 +61,8 @@ static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 	}
 }
 
+struct ib_cq *smbdirect_queue_alloc_cq(struct smbdirect_conn *conn, const struct ib_qp_cap *cap);
+void smbdirect_queue_free_cq(struct ib_cq *cq);
 int smbdirect_queue_create(struct smbdirect_conn *conn);
 void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
@@ -64,6 +70,9 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
+void smbdirect_queue_hold(struct smbdirect_conn *conn);
+void smbdirect_queue_resume(struct smbdirect_conn *conn);
+int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struct ib_send_wr *wr);
 int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr);
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr);
 

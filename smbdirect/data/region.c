@@ -1,209 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Opening local memory to the peer, with fast registration work requests.
- *
- * A struct smbdirect_region is one memory region, and so one descriptor. A
- * buffer that needs more is a chain of them, and the first is the handle.
+ * Opening local memory to the peer, with fast registration WRs.
  *
  * REG_MR is posted at once and not waited for: it is ahead of any Send that
- * carries its key. Deregistering posts LOCAL_INV and waits, unless a receive
- * completion has named that very key. Once the connection has failed, nothing
- * is posted: the teardown unmaps every region after the drain, and
+ * carries its rkey. Deregistering posts LOCAL_INV and waits, unless a receive
+ * completion has named that very rkey. Once the connection has failed, none of
+ * these is posted: the teardown unmaps every region when the QP has gone, and
  * deregistering waits for that and frees what is left.
  */
 
-#include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "../compat.h"
 #include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
+#include "bypass.h"
+#include "mr.h"
 #include "region.h"
 #include "sg.h"
 
-/* 64 KiB at any alignment, with 4 KiB pages. */
-#define SMALL_PAGES	17U
-#define SMALL_BYTES	((SMALL_PAGES - 1) * PAGE_SIZE)
-
-/* Made in advance, so that I/O goes on when memory has run out. */
-#define FLOOR_SMALL	4
-#define FLOOR_LARGE	2
-
-struct smbdirect_region {
-	struct smbdirect_conn *conn;
-	struct smbdirect_region *next;
-	struct list_head free_node;
-	struct hlist_node used_node;
-	struct ib_mr *mr;
-	bool large;
-	bool valid;			/* registered, and not heard to be invalid */
-	bool exposed;			/* needs a LOCAL_INV */
-	u32 place;			/* of its REG_MR, in the share */
-	enum dma_data_direction dir;
-	int nents;			/* mapped for DMA unless 0 */
-	struct scatterlist *sg;
-};
-
-static u32 pages_of(const struct smbdirect_conn *conn, bool large)
-{
-	u32 most = conn->params.max_region_pages;
-
-	return large ? most : min(most, SMALL_PAGES);
-}
-
-static struct smbdirect_region *create_region(struct smbdirect_conn *conn, bool large)
-{
-	u32 pages = pages_of(conn, large);
-	struct smbdirect_region *region;
-	int ret = -ENOMEM;
-
-	region = kzalloc_obj(*region, GFP_KERNEL | __GFP_NOWARN);
-	if (!region)
-		return ERR_PTR(ret);
-	region->sg = kvmalloc_array(pages, sizeof(*region->sg), GFP_KERNEL | __GFP_NOWARN);
-	if (!region->sg)
-		goto err_region;
-	region->mr = ib_alloc_mr(conn->pd, IB_MR_TYPE_MEM_REG, pages);
-	if (IS_ERR(region->mr))
-		goto err_sg;
-
-	region->conn = conn;
-	region->large = large;
-	return region;
-
-err_sg:
-	kvfree(region->sg);
-err_region:
-	kfree(region);
-	return ERR_PTR(ret);
-}
-
-static void unmap_region(struct smbdirect_region *region)
-{
-	if (region->nents)
-		ib_dma_unmap_sg(region->conn->device, region->sg, region->nents, region->dir);
-	region->nents = 0;
-}
-
-/* Leaves only the structure itself. */
-static void strip_region(struct smbdirect_region *region)
-{
-	ib_dereg_mr(region->mr);
-	unmap_region(region);
-	kvfree(region->sg);
-}
-
-static void add_free(struct smbdirect_conn *conn, struct smbdirect_region *region)
-{
-	list_add(&region->free_node, &conn->regions->free[region->large]);
-	conn->stats.regions_free++;
-}
-
-static struct smbdirect_region *take_free(struct smbdirect_conn *conn, bool large)
-{
-	struct smbdirect_region *region;
-
-	region = list_first_entry_or_null(&conn->regions->free[large],
-					  struct smbdirect_region, free_node);
-	if (region) {
-		list_del(&region->free_node);
-		conn->stats.regions_free--;
-	}
-	return region;
-}
-
-/* The low byte of a key changes with each use; the rest names the region. */
-static u32 hash_of(u32 key)
-{
-	return key >> 8;
-}
-
-/* Drops the lock while it allocates. */
-static struct smbdirect_region *try_acquire(struct smbdirect_conn *conn, bool large)
-{
-	struct smbdirect_region *region;
-	unsigned int noio;
-
-	lockdep_assert_held(&conn->lock);
-	if (conn->stats.regions_used >= conn->options.max_regions)
-		return ERR_PTR(-ENOBUFS);
-
-	conn->stats.regions_used++;
-	region = take_free(conn, large);
-	if (!region) {
-		spin_unlock_irq(&conn->lock);
-		noio = memalloc_noio_save();
-		region = create_region(conn, large);
-		memalloc_noio_restore(noio);
-		spin_lock_irq(&conn->lock);
-	}
-	if (IS_ERR(region))
-		region = take_free(conn, large) ?: take_free(conn, true) ?: region;
-	if (IS_ERR(region)) {
-		conn->stats.regions_used--;
-		return region;
-	}
-	region->next = NULL;
-	hash_add(conn->regions->used, &region->used_node, hash_of(region->mr->rkey));
-	return region;
-}
-
-static struct smbdirect_region *acquire_region(struct smbdirect_conn *conn, bool large,
-					       long timeout)
-{
-	struct smbdirect_region *region;
-	int ret;
-
-	guard(spinlock_irq)(&conn->lock);
-	while (!conn->error) {
-		region = try_acquire(conn, large);
-		if (!IS_ERR(region) || conn->error)
-			return region;
-		ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, &timeout);
-		if (ret)
-			return ret == -EAGAIN ? region : ERR_PTR(-EINTR);
-	}
-	return ERR_PTR(conn->error);
-}
-
-/*
- * Points @region at as much of @iter as it can hold. Only the driver knows how
- * much that is: an MR ends at a gap, and DMA mapping can close one or open one.
- */
-static int map_region(struct smbdirect_region *region, struct iov_iter *iter,
-		      enum dma_data_direction dir)
-{
-	struct smbdirect_conn *conn = region->conn;
-	struct ib_mr *mr = region->mr;
-	struct iov_iter rest;
-	u32 length = U32_MAX;
-	int nents, mapped;
-
-	for (;;) {
-		rest = *iter;
-		nents = smbdirect_sg_fill(conn, &rest, region->sg,
-					  pages_of(conn, region->large), &length);
-		if (nents < 0)
-			return nents;
-
-		mapped = ib_dma_map_sg(conn->device, region->sg, nents, dir);
-		if (mapped <= 0)
-			return -EIO;
-		region->nents = nents;
-		region->dir = dir;
-
-		if (ib_map_mr_sg(mr, region->sg, mapped, NULL, PAGE_SIZE) < 0 || !mr->length)
-			return -EIO;
-		if (mr->length >= length)
-			break;
-		/* A bounce buffer for the rest would later be copied over newer data. */
-		unmap_region(region);
-		length = mr->length;
-	}
-	*iter = rest;
-	return 0;
-}
+/* Nothing says when memory is back. */
+#define MEMORY_RETRY	(HZ / 10)
 
 static void region_wr_done(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -217,24 +34,47 @@ static void region_wr_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 }
 
-static int wait_for_region_room(struct smbdirect_conn *conn)
+/* WRs in the share that each registration takes. */
+static u32 wrs_to_register(const struct smbdirect_conn *conn)
+{
+	return 1 + conn->quirks->replays_reg_mr;
+}
+
+static int wait_for_region_room(struct smbdirect_conn *conn, u32 wrs)
 {
 	lockdep_assert_held(&conn->lock);
-	while (!conn->error && !smbdirect_share_room(&conn->regions->share))
+	while (!conn->error && smbdirect_share_room(&conn->regions->share) < wrs)
 		smbdirect_wait(conn);
 	return conn->error;
 }
 
-/* There is room. */
-static int post_region_wr(struct smbdirect_conn *conn, struct ib_send_wr *wr, bool signal)
+/*
+ * Waits for room for all of a chain, while the caller can still back out. Half
+ * the share is the most that is sure to come: the rest may be unsignalled.
+ */
+static int reserve_chain(struct smbdirect_conn *conn, u32 count, long *timeout)
+{
+	const struct smbdirect_share *share = &conn->regions->share;
+	u32 wrs = min(count * wrs_to_register(conn), share->size - share->size / 2);
+	int ret = 0;
+
+	lockdep_assert_held(&conn->lock);
+	while (!ret && !conn->error && smbdirect_share_room(share) < wrs)
+		ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
+	if (conn->error || !ret)
+		return conn->error;
+	return ret == -EAGAIN ? -ENOBUFS : -EINTR;
+}
+
+/* There is room. Returns the place of @wr in the share. */
+static u32 count_region_wr(struct smbdirect_conn *conn, struct ib_send_wr *wr, bool signal)
 {
 	struct smbdirect_regions *regions = conn->regions;
 
-	lockdep_assert_held(&conn->lock);
 	smbdirect_share_take(conn, &regions->share, wr, &regions->marks[regions->next], signal);
 	if (++regions->next == regions->share.size)
 		regions->next = 0;
-	return smbdirect_queue_post_send(conn, wr);
+	return regions->share.head;
 }
 
 static bool has_completed(const struct smbdirect_conn *conn, u32 place)
@@ -245,28 +85,59 @@ static bool has_completed(const struct smbdirect_conn *conn, u32 place)
 	return share->head - place >= share->head - share->tail;
 }
 
-static int post_reg_mr(struct smbdirect_region *region, unsigned int access,
-		       struct smbdirect_descriptor *desc)
+/*
+ * A REG_MR that is run again finds its MR valid, and fails the QP. That cannot
+ * happen once all before it have completed, which is what a LOCAL_INV waits for.
+ * On a @busy connection that would cost a round trip, so it takes the bypass.
+ */
+static int post_reg_mr(struct smbdirect_region *region, u32 old_rkey, bool busy)
 {
 	struct smbdirect_conn *conn = region->conn;
+	const struct smbdirect_quirks *quirks = conn->quirks;
+	struct ib_send_wr *first = &region->reg_wr.wr;
+
+	lockdep_assert_held(&conn->lock);
+	if (busy && smbdirect_bypass_has_room(conn)) {
+		region->place = conn->regions->share.tail;
+		return smbdirect_bypass_post(conn, first);
+	}
+	if (quirks->replays_reg_mr) {
+		region->fence_wr = (struct ib_send_wr) {
+			.next = first,
+			.opcode = IB_WR_LOCAL_INV,
+			.ex.invalidate_rkey = old_rkey,
+		};
+		first = &region->fence_wr;
+		count_region_wr(conn, first, false);
+	}
+	region->place = count_region_wr(conn, &region->reg_wr.wr,
+					quirks->replays_reg_mr || quirks->lacks_local_inv);
+	return smbdirect_queue_post_send(conn, first);
+}
+
+static int expose_region(struct smbdirect_region *region, unsigned int access,
+			 struct smbdirect_descriptor *desc, bool busy)
+{
+	struct smbdirect_conn *conn = region->conn;
+	struct ib_reg_wr *reg = &region->reg_wr;
 	struct ib_mr *mr = region->mr;
-	struct ib_reg_wr reg = { .wr.opcode = IB_WR_REG_MR, .mr = mr };
+	u32 old_rkey = mr->rkey;
 	int ret;
 
 	lockdep_assert_held(&conn->lock);
-	ret = wait_for_region_room(conn);
+	ret = wait_for_region_room(conn, wrs_to_register(conn));
 	if (ret)
 		return ret;
 
-	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
-	reg.key = mr->rkey;
+	ib_update_fast_reg_key(mr, ib_inc_rkey(old_rkey));
 	smbdirect_queue_assign_iova(conn, mr);
+	*reg = (struct ib_reg_wr) { .wr.opcode = IB_WR_REG_MR, .mr = mr, .key = mr->rkey };
 	if (access & SMBDIRECT_REMOTE_READ) {
-		reg.access |= IB_ACCESS_REMOTE_READ;
+		reg->access |= IB_ACCESS_REMOTE_READ;
 		conn->stats.readable_bytes += mr->length;
 	}
 	if (access & SMBDIRECT_REMOTE_WRITE) {
-		reg.access |= IB_ACCESS_REMOTE_WRITE | IB_ACCESS_LOCAL_WRITE;
+		reg->access |= IB_ACCESS_REMOTE_WRITE | IB_ACCESS_LOCAL_WRITE;
 		conn->stats.writable_bytes += mr->length;
 	}
 	conn->stats.registrations++;
@@ -277,8 +148,7 @@ static int post_reg_mr(struct smbdirect_region *region, unsigned int access,
 	desc->length = cpu_to_le32(mr->length);
 	WRITE_ONCE(region->valid, true);
 	region->exposed = true;
-	region->place = conn->regions->share.head + 1;
-	return post_region_wr(conn, &reg.wr, conn->quirks->replays_reg_mr);
+	return post_reg_mr(region, old_rkey, busy);
 }
 
 /* Does the peer's invalidation lock it out for good? */
@@ -295,60 +165,70 @@ static bool stays_invalid(const struct smbdirect_region *region)
 /* A receive completion says that the device has invalidated @token. */
 void smbdirect_regions_invalidated(struct smbdirect_conn *conn, u32 token)
 {
-	struct smbdirect_region *region;
+	struct smbdirect_region *region = smbdirect_mr_find(conn, token);
+
+	if (!region)
+		return;
+	WRITE_ONCE(region->valid, false);
+	region->exposed = !stays_invalid(region);
+	conn->stats.remote_invalidations++;
+	trace_smbdirect_invalidate(conn->id, token, true);
+}
+
+static void await_place(struct smbdirect_conn *conn, u32 place)
+{
+	while (!conn->error && !has_completed(conn, place))
+		smbdirect_wait(conn);
+}
+
+/* In place of a LOCAL_INV. Drops the lock. */
+static void destroy_mr(struct smbdirect_region *region)
+{
+	struct smbdirect_conn *conn = region->conn;
+	int ret;
 
 	lockdep_assert_held(&conn->lock);
-	hash_for_each_possible(conn->regions->used, region, used_node, hash_of(token)) {
-		if (!region->valid || region->mr->rkey != token)
-			continue;
-		WRITE_ONCE(region->valid, false);
-		region->exposed = !stays_invalid(region);
-		conn->stats.remote_invalidations++;
-		trace_smbdirect_invalidate(conn->id, token, true);
-	}
+	await_place(conn, region->place);
+	if (conn->error)
+		return;
+
+	spin_unlock_irq(&conn->lock);
+	ret = ib_dereg_mr(region->mr);
+	if (ret)
+		smbdirect_fail_local(conn, ret, "destroy an MR");
+	else
+		region->mr = NULL;
+	spin_lock_irq(&conn->lock);
 }
 
 /* Returns 0 once the peer can reach none of the chain. */
 static int invalidate_chain(struct smbdirect_conn *conn, struct smbdirect_region *region)
 {
-	bool posted = false;
-	u32 last = 0;
+	struct smbdirect_region *last = NULL;
 
 	lockdep_assert_held(&conn->lock);
 	for (; region && !conn->error; region = region->next) {
-		struct ib_send_wr wr = { .opcode = IB_WR_LOCAL_INV };
-
-		if (!region->exposed || wait_for_region_room(conn))
+		if (!region->exposed || wait_for_region_room(conn, 1))
 			continue;
-		wr.ex.invalidate_rkey = region->mr->rkey;
 		WRITE_ONCE(region->valid, false);
 		region->exposed = false;
 		conn->stats.local_invalidations++;
 		trace_smbdirect_invalidate(conn->id, region->mr->rkey, false);
-		post_region_wr(conn, &wr, true);
-		last = conn->regions->share.head;
-		posted = true;
+		if (conn->quirks->lacks_local_inv) {
+			destroy_mr(region);
+			continue;
+		}
+		region->inv_wr = (struct ib_send_wr) {
+			.opcode = IB_WR_LOCAL_INV,
+			.ex.invalidate_rkey = region->mr->rkey,
+		};
+		region->place = count_region_wr(conn, &region->inv_wr, true);
+		smbdirect_queue_post_send(conn, &region->inv_wr);
+		last = region;
 	}
-	while (posted && !conn->error && !has_completed(conn, last))
-		smbdirect_wait(conn);
+	if (last)
+		await_place(conn, last->place);
 	return conn->error;
-}
-
-/* As a user, once the peer can reach none of it. */
-static void release_chain(struct smbdirect_conn *conn, struct smbdirect_region *first)
-{
-	struct smbdirect_region *region;
-
-	for (region = first; region; region = region->next)
-		unmap_region(region);
-
-	guard(spinlock_irq)(&conn->lock);
-	for (region = first; region; region = region->next) {
-		hash_del(&region->used_node);
-		conn->stats.regions_used--;
-		add_free(conn, region);
-	}
-	smbdirect_wake(conn, &conn->wait);
 }
 
 /* Ends its caller's time as a user. Returns false if the teardown has to act. */
@@ -360,7 +240,7 @@ static bool recycle_chain(struct smbdirect_conn *conn, struct smbdirect_region *
 	locked_out = !invalidate_chain(conn, first);
 	if (locked_out) {
 		spin_unlock_irq(&conn->lock);
-		release_chain(conn, first);
+		smbdirect_mr_release(conn, first);
 		spin_lock_irq(&conn->lock);
 	}
 	smbdirect_conn_leave(conn);
@@ -384,47 +264,77 @@ static void free_after_teardown(struct smbdirect_conn *conn, struct smbdirect_re
 	smbdirect_pernet_del_conn(conn);
 }
 
-/* Maps all of @iter into a chain at *@first, which is left there on failure. */
+/* Maps all of @iter into *@count regions at *@first, which stay there on failure. */
 static int map_chain(struct smbdirect_conn *conn, struct smbdirect_region **first,
-		     struct iov_iter *iter, unsigned int access, unsigned int most,
-		     long timeout)
+		     unsigned int *count, struct iov_iter *iter, unsigned int access,
+		     unsigned int most)
 {
 	static const enum dma_data_direction dirs[] = {
 		[SMBDIRECT_REMOTE_READ] = DMA_TO_DEVICE,
 		[SMBDIRECT_REMOTE_WRITE] = DMA_FROM_DEVICE,
 		[SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE] = DMA_BIDIRECTIONAL,
 	};
-	bool large = iov_iter_count(iter) > SMALL_BYTES;
+	bool large = iov_iter_count(iter) > SMBDIRECT_SMALL_MR_BYTES;
 	struct smbdirect_region **link = first, *region;
 	struct iov_iter before;
 	int ret;
 
 	while (iov_iter_count(iter)) {
-		if (!most)
+		if (*count == most)
 			return -EMSGSIZE;
-		/* Two who waited while holding some could wait for each other. */
-		region = acquire_region(conn, large, *first ? 0 : timeout);
+		region = smbdirect_mr_acquire(conn, large);
 		if (IS_ERR(region))
 			return PTR_ERR(region);
 		*link = region;
 		before = *iter;
-		ret = map_region(region, iter, dirs[access]);
+		ret = smbdirect_mr_map(region, iter, dirs[access]);
 		if (ret)
 			return ret;
 
 		/* Expect the next run to be like this one: gaps come in numbers. */
-		large = region->mr->length > SMALL_BYTES && iov_iter_count(iter);
+		large = region->mr->length > SMBDIRECT_SMALL_MR_BYTES && iov_iter_count(iter);
 		if (large && !region->large) {
 			*link = NULL;
 			*iter = before;
-			release_chain(conn, region);
+			smbdirect_mr_release(conn, region);
 		} else {
-			large = large && iov_iter_count(iter) > SMALL_BYTES;
+			large = large && iov_iter_count(iter) > SMBDIRECT_SMALL_MR_BYTES;
 			link = &region->next;
-			most--;
+			++*count;
 		}
 	}
 	return 0;
+}
+
+/* After @error, with @held regions given back. Returns 0 if another try is due. */
+static int wait_for_regions(struct smbdirect_conn *conn, int error, unsigned int held,
+			    long *timeout)
+{
+	u32 most = conn->options.max_regions;
+	int ret = 0;
+
+	guard(spinlock_irq)(&conn->lock);
+	if (error == -ENOBUFS && held < most) {
+		while (!ret && !conn->error && conn->stats.regions_used + held >= most)
+			ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
+		/* Do not go round for ever against others who are trying too. */
+		if (*timeout <= 0)
+			ret = -EAGAIN;
+	} else if (error == -ENOMEM && *timeout > 0) {
+		long slice = min_t(long, *timeout, MEMORY_RETRY), left = slice;
+
+		/* A single region may come free; but a chain given back wakes us too. */
+		do {
+			ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, &left);
+		} while (!ret && !conn->error && held && left);
+		if (*timeout != MAX_SCHEDULE_TIMEOUT)
+			*timeout -= slice - left;
+	} else {
+		return error;
+	}
+	if (conn->error || !ret)
+		return conn->error;
+	return ret == -EAGAIN ? error : -EINTR;
 }
 
 struct smbdirect_region *
@@ -433,9 +343,10 @@ smbdirect_region_register(struct smbdirect_conn *conn, struct iov_iter *iter,
 			  struct smbdirect_descriptor *descs,
 			  unsigned int *count, long timeout)
 {
-	struct smbdirect_region *first = NULL, *region;
-	struct iov_iter rest = *iter;
-	unsigned int used = 0;
+	struct smbdirect_region *first, *region;
+	struct iov_iter rest;
+	unsigned int used;
+	bool busy;
 	int ret;
 
 	if (!access || access & ~(SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE) ||
@@ -446,12 +357,29 @@ smbdirect_region_register(struct smbdirect_conn *conn, struct iov_iter *iter,
 		if (conn->error)
 			return ERR_PTR(conn->error);
 		conn->users++;
+		busy = conn->quirks->replays_reg_mr && conn->stats.regions_used;
 	}
-	ret = map_chain(conn, &first, &rest, access, *count, timeout);
+	if (busy)
+		smbdirect_bypass_open(conn);
+
+	/* Two who waited while holding some could wait for each other. */
+	do {
+		first = NULL;
+		used = 0;
+		rest = *iter;
+		ret = map_chain(conn, &first, &used, &rest, access, *count);
+		if (!ret)
+			break;
+		smbdirect_mr_release(conn, first);
+		first = NULL;
+		ret = wait_for_regions(conn, ret, used, &timeout);
+	} while (!ret);
 
 	scoped_guard(spinlock_irq, &conn->lock) {
+		if (!ret)
+			ret = reserve_chain(conn, used, &timeout);
 		for (region = first; region && !ret; region = region->next)
-			ret = post_reg_mr(region, access, &descs[used++]);
+			ret = expose_region(region, access, descs++, busy);
 		if (!ret) {
 			smbdirect_conn_leave(conn);
 			smbdirect_conn_get(conn);
@@ -495,16 +423,9 @@ void smbdirect_region_deregister(struct smbdirect_region *region)
 }
 EXPORT_SYMBOL_GPL(smbdirect_region_deregister);
 
-void smbdirect_regions_init(struct smbdirect_conn *conn)
-{
-	INIT_LIST_HEAD(&conn->regions->free[0]);
-	INIT_LIST_HEAD(&conn->regions->free[1]);
-}
-
 int smbdirect_regions_create(struct smbdirect_conn *conn)
 {
 	struct smbdirect_regions *regions = conn->regions;
-	struct smbdirect_region *region;
 	u32 i;
 
 	regions->share.size = conn->queue->region_wrs;
@@ -513,27 +434,12 @@ int smbdirect_regions_create(struct smbdirect_conn *conn)
 		return -ENOMEM;
 	for (i = 0; i < regions->share.size; i++)
 		regions->marks[i].cqe.done = region_wr_done;
-
-	for (i = 0; i < FLOOR_LARGE + FLOOR_SMALL; i++) {
-		region = create_region(conn, i < FLOOR_LARGE);
-		if (IS_ERR(region))
-			return PTR_ERR(region);
-		add_free(conn, region);
-	}
-	return 0;
+	return smbdirect_mrs_create(conn);
 }
 
-/* After the drain, with no user left. Those in use stay their owners' to free. */
 void smbdirect_regions_destroy(struct smbdirect_conn *conn)
 {
-	struct smbdirect_region *region;
-	unsigned int bucket;
-
-	hash_for_each(conn->regions->used, bucket, region, used_node)
-		strip_region(region);
-	while ((region = take_free(conn, false) ?: take_free(conn, true))) {
-		strip_region(region);
-		kfree(region);
-	}
+	smbdirect_bypass_close(conn);
+	smbdirect_mrs_destroy(conn);
 	kfree(conn->regions->marks);
 }

@@ -19,6 +19,8 @@
 #include "../core/failure.h"
 #include "../core/pernet.h"
 #include "../core/quirks.h"
+#include "../data/bypass.h"
+#include "../data/mr.h"
 #include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
@@ -41,6 +43,8 @@ struct whole_conn {
 	struct smbdirect_queue queue;
 	struct smbdirect_transfers transfers;
 	struct smbdirect_regions regions;
+	struct smbdirect_mrs mrs;
+	struct smbdirect_bypass bypass;
 	struct smbdirect_watchdog watchdog;
 	struct smbdirect_path path;
 	struct smbdirect_handshake handshake;
@@ -179,6 +183,8 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	conn->queue = &whole->queue;
 	conn->transfers = &whole->transfers;
 	conn->regions = &whole->regions;
+	conn->mrs = &whole->mrs;
+	conn->bypass = &whole->bypass;
 	conn->watchdog = &whole->watchdog;
 	conn->path = &whole->path;
 	conn->handshake = &whole->handshake;
@@ -187,7 +193,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	smbdirect_send_init(conn);
 	smbdirect_recv_init(conn);
 	smbdirect_transfers_init(conn);
-	smbdirect_regions_init(conn);
+	smbdirect_mrs_init(conn);
 	smbdirect_watchdog_init(conn);
 	smbdirect_path_init(conn);
 	smbdirect_handshake_init(conn);

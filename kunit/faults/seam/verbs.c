@@ -24,7 +24,7 @@ struct queue {
 	unsigned int *held_sides;
 };
 
-/* A connection has one completion queue and one queue pair. */
+/* A queue pair, and the completion queue that it has to itself. */
 struct pair {
 	struct ib_cq *cq;
 	unsigned int cq_capacity;
@@ -330,12 +330,11 @@ void seam_drain_qp(struct ib_qp *qp)
 }
 EXPORT_SYMBOL_GPL(seam_drain_qp);
 
-int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_attr *attr)
+static struct pair *audit_qp(const struct ib_device *device, const struct ib_qp_init_attr *attr)
 {
-	const struct ib_device_attr *attrs = &id->device->attrs;
+	const struct ib_device_attr *attrs = &device->attrs;
 	struct pair *pair = pair_of(attr->send_cq);
 	const struct ib_qp_cap cap = attr->cap;
-	int ret;
 
 	if (max(cap.max_send_wr, cap.max_recv_wr) > attrs->max_qp_wr ||
 	    cap.max_send_sge > attrs->max_send_sge || cap.max_recv_sge > attrs->max_recv_sge)
@@ -346,8 +345,30 @@ int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_at
 	/* Not what the driver rounds them up to. */
 	pair->send.capacity = cap.max_send_wr;
 	pair->recv.capacity = cap.max_recv_wr;
-	pair->side = seam_side_of(id);
+	return pair;
+}
 
+/* One that no connection manager knows, and that is on neither side. */
+struct ib_qp *seam_create_lone_qp(struct ib_pd *pd, struct ib_qp_init_attr *attr)
+{
+	struct ib_qp *qp;
+
+	audit_qp(pd->device, attr);
+	qp = seam_fails(SEAM_CREATE_QUEUE) ? ERR_PTR(-ENOMEM) : ib_create_qp(pd, attr);
+	seam_add(SEAM_QPS, !IS_ERR(qp));
+	return qp;
+}
+
+void seam_destroy_lone_qp(struct ib_qp *qp)
+{
+	seam_add(SEAM_QPS, -!ib_destroy_qp(qp));
+}
+
+int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_attr *attr)
+{
+	int ret;
+
+	audit_qp(id->device, attr)->side = seam_side_of(id);
 	ret = seam_fails(SEAM_CREATE_QUEUE) ? -ENOMEM : rdma_create_qp(id, pd, attr);
 	seam_add(SEAM_QPS, !ret);
 	return ret;

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A second QP in the connection's PD, for a driver that would run a REG_MR again
+ * when it retransmits. This QP never transmits. The two are not ordered, so WRs
+ * for the first are held back while a registration is pending here.
+ *
+ * It is made when regions are first used side by side, and can be done without.
+ */
+
+#include <linux/sched/mm.h>
+
+#include "bypass.h"
+#include "queue.h"
+
+/* Each of its queues keeps one more place, for the drain. */
+#define MAX_DEPTH	63U
+
+static u32 bypass_depth(const struct smbdirect_conn *conn)
+{
+	return min(conn->queue->region_wrs, MAX_DEPTH);
+}
+
+static void bypass_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct smbdirect_conn *conn = cq->cq_context;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	if (smbdirect_queue_check(conn, wc, "a registration") && !--conn->bypass->pending)
+		smbdirect_queue_resume(conn);
+}
+
+bool smbdirect_bypass_has_room(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->bypass->qp && conn->bypass->pending < bypass_depth(conn);
+}
+
+int smbdirect_bypass_post(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+{
+	struct smbdirect_bypass *bypass = conn->bypass;
+
+	lockdep_assert_held(&conn->lock);
+	wr->wr_cqe = &bypass->cqe;
+	wr->send_flags = IB_SEND_SIGNALED;
+	if (!bypass->pending++)
+		smbdirect_queue_hold(conn);
+	return smbdirect_queue_post_on(conn, bypass->qp, wr);
+}
+
+/* Only a QP that is ready to send takes WRs, so it borrows the other's path. */
+static int make_ready(struct smbdirect_conn *conn, struct ib_qp *qp)
+{
+	enum ib_qp_state state;
+	int mask, ret = 0;
+
+	for (state = IB_QPS_INIT; !ret && state <= IB_QPS_RTS; state++) {
+		struct ib_qp_attr attr = { .qp_state = state };
+
+		ret = rdma_init_qp_attr(conn->cm_id, &attr, &mask);
+		attr.qp_access_flags = 0;
+		if (!ret)
+			ret = ib_modify_qp(qp, &attr, mask);
+	}
+	return ret;
+}
+
+static struct ib_qp *create_bypass_qp(struct smbdirect_conn *conn)
+{
+	struct ib_qp_init_attr attr = {
+		.cap.max_send_wr = bypass_depth(conn) + 1,
+		.cap.max_recv_wr = 1,
+		.cap.max_send_sge = 1,
+		.cap.max_recv_sge = 1,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_qp *qp;
+	struct ib_cq *cq;
+
+	cq = smbdirect_queue_alloc_cq(conn, &attr.cap);
+	if (IS_ERR(cq))
+		return NULL;
+	conn->bypass->cq = cq;
+	conn->bypass->cqe.done = bypass_done;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	qp = ib_create_qp(conn->pd, &attr);
+	if (IS_ERR(qp))
+		return NULL;
+	if (make_ready(conn, qp)) {
+		ib_destroy_qp(qp);
+		return NULL;
+	}
+	return qp;
+}
+
+/* As a user. */
+void smbdirect_bypass_open(struct smbdirect_conn *conn)
+{
+	struct smbdirect_bypass *bypass = conn->bypass;
+	unsigned int noio;
+	struct ib_qp *qp;
+
+	if (READ_ONCE(bypass->tried))
+		return;
+	scoped_guard(spinlock_irq, &conn->lock) {
+		if (bypass->tried)
+			return;
+		WRITE_ONCE(bypass->tried, true);
+	}
+	noio = memalloc_noio_save();
+	qp = create_bypass_qp(conn);
+	memalloc_noio_restore(noio);
+
+	guard(spinlock_irq)(&conn->lock);
+	bypass->qp = qp;
+}
+
+/* With no user left, and before the MRs go. */
+void smbdirect_bypass_close(struct smbdirect_conn *conn)
+{
+	struct smbdirect_bypass *bypass = conn->bypass;
+
+	if (bypass->qp) {
+		ib_drain_qp(bypass->qp);
+		ib_destroy_qp(bypass->qp);
+	}
+	smbdirect_queue_free_cq(bypass->cq);
+}

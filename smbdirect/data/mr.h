@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_DATA_MR_H
+#define _SMBDIRECT_DATA_MR_H
+
+#include <linux/hashtable.h>
+
+#include "../core/conn.h"
+
+/* 64 KiB at any alignment, with 4 KiB pages. */
+#define SMBDIRECT_SMALL_MR_PAGES	17U
+#define SMBDIRECT_SMALL_MR_BYTES	((SMBDIRECT_SMALL_MR_PAGES - 1) * PAGE_SIZE)
+
+/* One MR, and so one descriptor. A buffer that needs more is a chain of them. */
+struct smbdirect_region {
+	struct smbdirect_conn *conn;
+	struct smbdirect_region *next;
+	struct list_head free_node;
+	struct hlist_node used_node;
+	struct ib_mr *mr;		/* NULL once destroyed to lock the peer out */
+	bool large;
+	bool valid;			/* registered, and not heard to be invalid */
+	bool exposed;			/* needs a LOCAL_INV */
+	u32 place;			/* of its REG_MR, in the share */
+	enum dma_data_direction dir;
+	int nents;			/* mapped for DMA unless 0 */
+	struct scatterlist *sg;
+	/* Not on the stack, since the queue may hold them back. */
+	struct ib_send_wr fence_wr, inv_wr;
+	struct ib_reg_wr reg_wr;
+};
+
+/* Under conn->lock, once the connection is up. */
+struct smbdirect_mrs {
+	struct list_head free[2];	/* small, large */
+	DECLARE_HASHTABLE(used, 7);	/* by rkey */
+};
+
+void smbdirect_mrs_init(struct smbdirect_conn *conn);
+int smbdirect_mrs_create(struct smbdirect_conn *conn);
+void smbdirect_mrs_destroy(struct smbdirect_conn *conn);
+
+struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, bool large);
+int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
+		     enum dma_data_direction dir);
+struct smbdirect_region *smbdirect_mr_find(struct smbdirect_conn *conn, u32 rkey);
+void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *first);
+
+#endif /* _SMBDIRECT_DATA_MR_H */
