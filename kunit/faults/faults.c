@@ -71,6 +71,8 @@ void faults_exit(struct kunit *test)
 	seam_spoil_completion(0, IB_WC_SUCCESS);
 	seam_hold_completions(0, 0);
 	seam_hold_event(0, 0);
+	seam_refuse_stop(0);
+	seam_bounce(false);
 }
 
 struct fx_pair pair_on(struct kunit *test, struct smbdirect_listener *listener,

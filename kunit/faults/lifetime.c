@@ -157,9 +157,37 @@ static void listener_stops_with_peers_in_every_state(struct kunit *test)
 	finish_broken_load(test, &load);
 }
 
+/* Each client leaves as soon as it can, so that its goodbye chases its RTU. */
+static void abandoned_connects_never_hold_the_listener(struct kunit *test)
+{
+	struct sockaddr *addr = fx_address(test);
+	unsigned long start, longest = 0;
+	struct fx_worker *clients[4];
+	unsigned int done, i;
+
+	for (done = 0; done < cycles; done += 2 * ARRAY_SIZE(clients)) {
+		struct smbdirect_listener *listener = fx_listen(test, &small);
+
+		for (i = 0; i < ARRAY_SIZE(clients); i++)
+			clients[i] = spawn_connect(test, addr, &small);
+		for (i = 0; i < ARRAY_SIZE(clients); i++) {
+			dawdle(4000);
+			fx_kill(clients[i]);
+			fx_join(test, clients[i]);
+			KUNIT_EXPECT_EQ(test, fx_connect_error(&init_net, NULL, addr, &small), 0);
+		}
+		start = jiffies;
+		fx_close_listener(test, listener);
+		longest = max(longest, jiffies - start);
+	}
+	kunit_info(test, "the longest close took %u ms", jiffies_to_msecs(longest));
+	KUNIT_EXPECT_LE(test, longest, 5 * HZ);
+}
+
 static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(orderly_cycles),
 	KUNIT_CASE(rough_cycles),
+	KUNIT_CASE(abandoned_connects_never_hold_the_listener),
 	KUNIT_CASE_PARAM(buffers_have_one_owner, context_gen_params),
 	KUNIT_CASE(listener_stops_with_peers_in_every_state),
 	{}

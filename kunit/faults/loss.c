@@ -15,6 +15,10 @@ static char *peer;
 module_param(peer, charp, 0444);
 MODULE_PARM_DESC(peer, "The IP address of a host that runs smbdirect_faults_echo");
 
+static unsigned int pause_seconds = 13;
+module_param(pause_seconds, uint, 0444);
+MODULE_PARM_DESC(pause_seconds, "How long the reader pauses on a slow link");
+
 static struct smbdirect_conn *connect_to_peer(struct kunit *test,
 					      const struct smbdirect_options *options)
 {
@@ -28,12 +32,17 @@ static int echo(struct smbdirect_conn *conn, u32 length, u32 seed)
 	return fx_send(conn, length, seed) ?: fx_recv(conn, length, seed);
 }
 
-static void cut_cable(struct kunit *test)
+static void impair_cable(struct kunit *test, const char *netem)
 {
 	struct smbdirect_device_info port = fx_port(test);
 
 	fx_shell_at_end(test, "tc qdisc delete dev %s root", port.netdev);
-	fx_shell(test, "tc qdisc add dev %s root netem loss 100%%", port.netdev);
+	fx_shell(test, "tc qdisc add dev %s root netem %s", port.netdev, netem);
+}
+
+static void cut_cable(struct kunit *test)
+{
+	impair_cable(test, "loss 100%");
 }
 
 static void expect_within(struct kunit *test, unsigned long start, unsigned long limit)
@@ -230,10 +239,90 @@ static void traffic_is_right_or_ends(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, strstr(reason, "flush"));
 }
 
+/* With default timers, whether or not there is anything to retry, and through a close. */
+static void dead_path_is_noticed(struct kunit *test)
+{
+	bool iwarp = fx_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
+	struct smbdirect_conn *idle = connect_to_peer(test, NULL);
+	struct smbdirect_conn *chatty = connect_to_peer(test, NULL);
+	struct smbdirect_conn *closed = connect_to_peer(test, NULL);
+	unsigned long start;
+
+	KUNIT_ASSERT_EQ(test, echo(chatty, 100, 1), 0);
+	fx_keep(test, closed);
+	cut_cable(test);
+	start = jiffies;
+	KUNIT_ASSERT_EQ(test, fx_send(closed, 100, 1), 0);
+	fx_close(test, closed);
+	expect_within(test, start, LINGER);
+
+	while (!fx_send(chatty, 100, 1) && time_before(jiffies, start + FX_PATIENCE / 2))
+		schedule_timeout_uninterruptible(HZ / 2);
+	KUNIT_ASSERT_EQ(test, smbdirect_conn_error(chatty), -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, idle), -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(closed, FX_PATIENCE), -ESHUTDOWN);
+	expect_within(test, start, iwarp ? 25 * HZ : 13 * HZ);
+
+	fx_close(test, idle);
+	fx_close(test, chatty);
+	fx_wait_until(test, !seam_count(SEAM_IDS));
+	fx_shell(test, "[ $(tail -3 /proc/net/smbdirect/failures | grep -c '%s') = 3 ]",
+		 "cause=packet-loss.*MTU");
+}
+
+static void close_delivers_over_a_slow_link(struct kunit *test)
+{
+	struct smbdirect_conn *conn = connect_to_peer(test, NULL);
+	unsigned long start;
+
+	fx_keep(test, conn);
+	impair_cable(test, "rate 200kbit");
+	start = jiffies;
+	KUNIT_ASSERT_EQ(test, fx_send(conn, 100000, 1), 0);
+	fx_close(test, conn);
+	expect_within(test, start, LINGER);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(conn, FX_PATIENCE), 0);
+	KUNIT_EXPECT_GT(test, jiffies - start, LINGER);
+}
+
+/* The peer fills our window, and then neither end has anything that it may send. */
+static void paused_reader_on_a_slow_link_is_kept(struct kunit *test)
+{
+	struct smbdirect_conn *conn = connect_to_peer(test, OPTIONS(.recv_credits = 4));
+
+	impair_cable(test, "delay 100ms");
+	KUNIT_ASSERT_EQ(test, fx_send(conn, 2 * MESSAGE, 1), 0);
+	schedule_timeout_idle(pause_seconds * HZ);
+	KUNIT_EXPECT_EQ(test, fx_recv(conn, 2 * MESSAGE, 1), 0);
+	KUNIT_EXPECT_EQ(test, copy_through_peer(test, conn, 2), 0);
+}
+
+/* The first region has the connection to itself, and the second has not. */
+static void registrations_survive_a_retransmission(struct kunit *test)
+{
+	struct smbdirect_conn *conn = connect_to_peer(test, NULL);
+	struct fx_buffer *buffer = fx_buffer(test, NULL, SZ_8K, 1);
+	int i;
+
+	cut_cable(test);
+	for (i = 0; i < 2; i++) {
+		KUNIT_ASSERT_EQ(test, fx_send(conn, 100, i), 0);
+		fx_register(test, conn, buffer, READ_WRITE);
+	}
+	fx_shell(test, "tc qdisc change dev %s root netem loss 0%%", fx_port(test).netdev);
+	for (i = 0; i < 2; i++)
+		KUNIT_EXPECT_EQ(test, fx_recv(conn, 100, i), 0);
+	KUNIT_EXPECT_EQ(test, copy_through_peer(test, conn, 2), 0);
+}
+
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(connect_gives_up, stage_gen_params),
 	KUNIT_CASE_PARAM(connect_can_be_killed, stage_gen_params),
 	KUNIT_CASE(close_needs_no_answer),
+	KUNIT_CASE(close_delivers_over_a_slow_link),
+	KUNIT_CASE(paused_reader_on_a_slow_link_is_kept),
+	KUNIT_CASE(registrations_survive_a_retransmission),
+	KUNIT_CASE(dead_path_is_noticed),
 	KUNIT_CASE(dead_peer_is_noticed),
 	KUNIT_CASE(removed_address_is_noticed),
 	KUNIT_CASE(downed_link_is_noticed),

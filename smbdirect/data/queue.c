@@ -32,7 +32,8 @@
 /* 8 MiB at any alignment, with 4 KiB pages. */
 #define MAX_REGION_PAGES	2049U
 
-/* The addresses that one registration owns. */
+/* The addresses that each registration owns, clear of any that look like a pointer. */
+#define IOVA_BASE		BIT_ULL(40)
 #define IOVA_SHIFT		(PAGE_SHIFT + order_base_2(MAX_REGION_PAGES))
 
 /*
@@ -96,7 +97,8 @@ static void unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr)
 {
 	lockdep_assert_held(&conn->lock);
-	mr->iova = ((++conn->queue->iovas << IOVA_SHIFT) & S64_MAX) | offset_in_page(mr->iova);
+	mr->iova = ((IOVA_BASE + (conn->queue->iovas++ << IOVA_SHIFT)) & S64_MAX) |
+		   offset_in_page(mr->iova);
 }
 
 /* A part of the chain may have been taken, so only the drain frees any of it. */

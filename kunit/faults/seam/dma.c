@@ -38,6 +38,13 @@ struct list {
 
 static DEFINE_XARRAY_FLAGS(singles, XA_FLAGS_LOCK_IRQ);
 static DEFINE_XARRAY(lists);
+static bool bouncing;
+
+void seam_bounce(bool on)
+{
+	WRITE_ONCE(bouncing, on);
+}
+EXPORT_SYMBOL_GPL(seam_bounce);
 
 static void *shadow_at(u64 addr)
 {
@@ -181,12 +188,13 @@ static struct list *untrack(struct scatterlist *sg, int nents, enum dma_data_dir
 /* Gives some entries one shadow, and returns how many; 0 if there is no memory. */
 static int merge(struct entry *entry, int left, size_t *length)
 {
-	size_t offset = offset_in_page(entry->data);
+	size_t offset = bouncing ? 0 : offset_in_page(entry->data);
+	int most = bouncing ? 1 : MERGED_ENTRIES;
 	void *shadow;
 	int count, i;
 
 	*length = entry->length;
-	for (count = 1; count < min(left, MERGED_ENTRIES); count++) {
+	for (count = 1; count < min(left, most); count++) {
 		if (offset_in_page(offset + *length) || offset_in_page(entry[count].data))
 			break;
 		*length += entry[count].length;
@@ -292,6 +300,9 @@ int seam_rw_init(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port, struct sca
 
 	if (seam_fails(SEAM_RW_INIT))
 		return -ENOMEM;
+	/* Bounced, the first entry would end inside a page, and an MR with it. */
+	if (bouncing && !list_empty(&qp->rdma_mrs) && nents > 1 && offset_in_page(sg->length))
+		return -EINVAL;
 	ret = rdma_rw_ctx_init(ctx, qp, port, sg, nents, offset, remote, key, dir);
 	if (ret >= 0) {
 		track(sg, nents, dir, 0)->by_rdma_rw = true;

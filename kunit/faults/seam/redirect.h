@@ -47,6 +47,7 @@ DEFINE_FREE(seam_kfree, void *, if (!IS_ERR_OR_NULL(_T)) seam_kfree(_T))
 #define rdma_destroy_qp			seam_destroy_qp
 #define ib_create_qp			seam_create_lone_qp
 #define ib_destroy_qp			seam_destroy_lone_qp
+#define ib_modify_qp			seam_modify_qp
 #define ib_drain_qp			seam_drain_qp
 #define ib_post_send			seam_post_send
 #define ib_post_recv			seam_post_recv

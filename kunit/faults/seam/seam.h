@@ -26,6 +26,7 @@ enum seam_call {
 	SEAM_POST_SEND		= BIT(13),	/* once for each request of a chain */
 	SEAM_POST_RECV		= BIT(14),
 	SEAM_ANY_CALL		= BIT(15) - 1,
+	SEAM_DESTROY_CLIENT_QP	= BIT(15),	/* cannot fail, but can stall */
 };
 
 /* Whose calls count: those of the task that sets the trap, or the rest. */
@@ -65,6 +66,15 @@ unsigned int seam_inject_event(unsigned int sides, enum rdma_cm_event_type event
 
 /* Makes the next completion on a send queue of @sides report @status. */
 void seam_spoil_completion(unsigned int sides, enum ib_wc_status status);
+
+/*
+ * Refuses the next @times moves of a client's QP to ERROR. Meanwhile a drain does
+ * nothing, and held completions come as the QP is destroyed.
+ */
+void seam_refuse_stop(unsigned int times);
+
+/* Maps as swiotlb can: nothing is merged, and each entry starts a page. */
+void seam_bounce(bool on);
 
 enum seam_counter {
 	/* What the transport holds now. */

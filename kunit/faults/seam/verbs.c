@@ -33,6 +33,7 @@ struct pair {
 	spinlock_t lock;	/* covers the rest; inside the transport's lock */
 	struct queue send, recv;
 	bool draining;
+	bool refused_stop;
 	u64 sends, receives, granted;
 };
 
@@ -51,6 +52,7 @@ static DEFINE_XARRAY(pairs);
 static DEFINE_MUTEX(walk_lock);		/* keeps pairs from being freed */
 static unsigned int held_sends, held_receives, spoiled_sides;
 static enum ib_wc_status spoiled_status;
+static atomic_t stop_refusals;
 
 static struct pair *pair_of(struct ib_cq *cq)
 {
@@ -242,6 +244,10 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 	int ret;
 
 	audit_entries(&qp->device->attrs, wr);
+	if (wr->opcode == IB_WR_REG_MR && virt_addr_valid((void *)(uintptr_t)reg_wr(wr)->mr->iova))
+		seam_violated("an MR shows the peer a kernel address");
+	if (wr->opcode == IB_WR_LOCAL_INV && qp->device->ops.driver_id == RDMA_DRIVER_HNS)
+		return -EINVAL;
 	if (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_INV) {
 		if (!seam_dma_begin(wr->sg_list, DMA_TO_DEVICE))
 			return -EFAULT;
@@ -312,11 +318,35 @@ int seam_post_recv(struct ib_qp *qp, struct ib_recv_wr *wr, const struct ib_recv
 }
 EXPORT_SYMBOL_GPL(seam_post_recv);
 
+void seam_refuse_stop(unsigned int times)
+{
+	atomic_set(&stop_refusals, times);
+}
+EXPORT_SYMBOL_GPL(seam_refuse_stop);
+
+static bool refuses_stop(struct pair *pair)
+{
+	pair->refused_stop = pair->side == SEAM_CLIENT &&
+			     atomic_dec_if_positive(&stop_refusals) >= 0;
+	return pair->refused_stop;
+}
+
+int seam_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask)
+{
+	if (attr->qp_state == IB_QPS_ERR && refuses_stop(pair_of(qp->send_cq)))
+		return -EINVAL;
+	return ib_modify_qp(qp, attr, mask);
+}
+
 void seam_drain_qp(struct ib_qp *qp)
 {
 	struct pair *pair = pair_of(qp->send_cq);
 	struct request *request;
 
+	if (refuses_stop(pair)) {
+		seam_violated("a drain that cannot work would draw the RDMA core's warning");
+		return;
+	}
 	scoped_guard(spinlock_irqsave, &pair->lock)
 		pair->draining = true;
 	ib_drain_qp(qp);
@@ -377,8 +407,17 @@ EXPORT_SYMBOL_GPL(seam_create_qp);
 
 void seam_destroy_qp(struct rdma_cm_id *id)
 {
-	if (!pair_of(id->qp->send_cq)->draining)
+	struct pair *pair = pair_of(id->qp->send_cq);
+
+	if (pair->side == SEAM_CLIENT)
+		seam_fails(SEAM_DESTROY_CLIENT_QP);
+	if (pair->refused_stop) {
+		ib_drain_qp(id->qp);
+		release(pair, &pair->send);
+		release(pair, &pair->recv);
+	} else if (!pair->draining) {
 		seam_violated("a queue pair was destroyed without a drain");
+	}
 	rdma_destroy_qp(id);
 	seam_add(SEAM_QPS, -1);
 }

@@ -37,6 +37,7 @@ int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_at
 void seam_destroy_qp(struct rdma_cm_id *id);
 struct ib_qp *seam_create_lone_qp(struct ib_pd *pd, struct ib_qp_init_attr *attr);
 void seam_destroy_lone_qp(struct ib_qp *qp);
+int seam_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask);
 void seam_drain_qp(struct ib_qp *qp);
 int seam_post_send(struct ib_qp *qp, struct ib_send_wr *wr, const struct ib_send_wr **bad);
 int seam_post_recv(struct ib_qp *qp, struct ib_recv_wr *wr, const struct ib_recv_wr **bad);

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What becomes of a message or a request that one end gives up on. */
+
+#include "live.h"
+
+#define BRISK	OPTIONS(.keepalive_interval = HZ / 5, .keepalive_timeout = HZ, \
+			.recv_credits = 64, .send_credits = 64)
+
+static void send_and_leave(struct kunit *test)
+{
+	struct smbdirect_conn *client = fx_connect(test, NULL);
+
+	KUNIT_ASSERT_EQ(test, fx_send(client, 100, 1), 0);
+	KUNIT_ASSERT_EQ(test, fx_send(client, 50000, 2), 0);
+	fx_close(test, client);
+	schedule_timeout_uninterruptible(4 * FX_MOMENT);
+}
+
+static void messages_wait_for_a_late_accept(struct kunit *test)
+{
+	struct smbdirect_listener *listener = fx_listen(test, NULL);
+	struct smbdirect_conn *server;
+
+	send_and_leave(test);
+	KUNIT_ASSERT_EQ(test, smbdirect_listener_poll(listener), EPOLLIN);
+	server = fx_accept(test, listener);
+	KUNIT_EXPECT_EQ(test, fx_recv(server, 100, 1), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(server, 50000, 2), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(server, 1, 0), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, smbdirect_listener_poll(listener), 0);
+}
+
+static void unaccepted_messages_count_against_the_backlog(struct kunit *test)
+{
+	struct sockaddr *addr = fx_address(test);
+
+	fx_own_listener(test, smbdirect_listener_create(&init_net, addr, 1, NULL));
+	send_and_leave(test);
+	KUNIT_EXPECT_LT(test, fx_connect_error(&init_net, NULL, addr, NULL), 0);
+}
+
+static void flush_confirms_what_was_sent(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, 0), 0);
+	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 100000, 1), 0);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, 0), -EAGAIN);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, 100000, 1), 0);
+
+	KUNIT_ASSERT_EQ(test, fx_send(pair.server, 100, 2), 0);
+	smbdirect_conn_shutdown(pair.server);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.server, FX_PATIENCE), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 100, 2), 0);
+}
+
+static void refused_send_changes_nothing(struct kunit *test)
+{
+	struct fx_pair pair = PAIR_WITH(test, .recv_credits = 4);
+	struct iov_iter longer = pattern_iter(test, ITER_SOURCE, 200, 0);
+	struct iov_iter shorter = pattern_iter(test, ITER_SOURCE, 16, 7);
+	unsigned int i, count = fill_window(test, pair.client, pair.server);
+	struct smbdirect_msg msg = {};
+
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_send(pair.client, &msg, &longer, 0, 0), -EAGAIN);
+	KUNIT_EXPECT_EQ(test, iov_iter_count(&longer), 200);
+	KUNIT_ASSERT_EQ(test, msg.length, 0);
+
+	for (i = 0; i < count; i++)
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, FILLER_SIZE, i), 0);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_send(pair.client, &msg, &shorter, 0, FX_PATIENCE), 16);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, 16, 7), 0);
+}
+
+static void count_call(void *calls)
+{
+	atomic_inc(calls);
+}
+
+/* The reader keeps the connection alive, and reads nothing. */
+static void senders_that_never_wait_time_out(struct kunit *test)
+{
+	struct fx_pair between = fx_pair(test, BRISK, BRISK);
+	struct smbdirect_conn *inside = fx_connect(test, BRISK);
+	struct iov_iter part = pattern_iter(test, ITER_SOURCE, SZ_1M, 1);
+	struct iov_iter whole = pattern_iter(test, ITER_SOURCE, 100, 1);
+	atomic_t *calls = kunit_kzalloc(test, sizeof(*calls), GFP_KERNEL);
+	struct smbdirect_msg partial = {}, fresh = {};
+	unsigned long end = jiffies + FX_PATIENCE / 6;
+	ssize_t ret;
+
+	KUNIT_ASSERT_NOT_NULL(test, calls);
+	fx_accept(test, between.listener);
+	fill_window(test, between.client, between.server);
+	while (smbdirect_conn_send(inside, &partial, &part, 0, HZ / 4) > 0)
+		;
+
+	/* One tries again and again. */
+	do {
+		schedule_timeout_uninterruptible(FX_MOMENT);
+		ret = smbdirect_conn_send(between.client, &fresh, &whole, MSG_DONTWAIT, 0);
+	} while (ret == -EAGAIN && time_before(jiffies, end));
+	KUNIT_ASSERT_EQ(test, ret, -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(between.client), 0);
+
+	/* One waits for the callback. */
+	smbdirect_conn_set_notify(between.client, count_call, calls);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_send(between.client, &fresh, &whole, 0, 0), -EAGAIN);
+	fx_wait_until(test, atomic_read(calls));
+	smbdirect_conn_set_notify(between.client, NULL, NULL);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_send(between.client, &fresh, &whole, 0, 0),
+			-ETIMEDOUT);
+
+	/* And one, in the middle of a message, has made no call since. */
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(inside), -ETIMEDOUT);
+}
+
+static void stale_descriptor_is_an_access_error(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_buffer *buffer = fx_buffer(test, NULL, SZ_8K, 1);
+	struct fx_region stale = offer(test, &pair, buffer, READ_WRITE), now = stale;
+	unsigned int uses = 0;
+
+	do {
+		fx_deregister(test, now.handle);
+		now = offer(test, &pair, buffer, READ_WRITE);
+		KUNIT_ASSERT_LE(test, ++uses, 256);
+	} while (now.descs->token != stale.descs->token);
+
+	/* iWARP acknowledges no Write, so only the end of the connection shows the refusal. */
+	KUNIT_ASSERT_NE(test, le64_to_cpu(now.descs->offset), le64_to_cpu(stale.descs->offset));
+	fx_write(pair.server, fx_buffer(test, NULL, SZ_8K, 2), &stale);
+	fx_wait_ended(test, pair.server);
+	fx_deregister(test, now.handle);
+	KUNIT_EXPECT_TRUE(test, fx_buffer_is(buffer, 1));
+}
+
+static void forgotten_region_stays_in_view(struct kunit *test)
+{
+	static const char * const file = "/proc/net/smbdirect/connections";
+	struct fx_region region;
+	struct fx_pair pair;
+
+	fx_need_user_space(test);
+	pair = fx_pair(test, NULL, NULL);
+	region = offer(test, &pair, fx_buffer(test, NULL, SZ_8K, 1), READ_WRITE);
+	fx_keep(test, pair.client);
+	fx_close(test, pair.client);
+	fx_shell(test, "grep -q 'state=closing role=client.* regions_used=1 ' %s", file);
+
+	fx_deregister(test, region.handle);
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_used, 0);
+	fx_shell(test, "! grep -q role=client %s", file);
+}
+
+static struct kunit_case delivery_cases[] = {
+	KUNIT_CASE(messages_wait_for_a_late_accept),
+	KUNIT_CASE(unaccepted_messages_count_against_the_backlog),
+	KUNIT_CASE(flush_confirms_what_was_sent),
+	KUNIT_CASE(refused_send_changes_nothing),
+	KUNIT_CASE(senders_that_never_wait_time_out),
+	KUNIT_CASE(stale_descriptor_is_an_access_error),
+	KUNIT_CASE(forgotten_region_stays_in_view),
+	{}
+};
+
+static struct kunit_suite delivery_suite = {
+	.name = "smbdirect_delivery",
+	.test_cases = delivery_cases,
+};
+
+kunit_test_suite(delivery_suite);
