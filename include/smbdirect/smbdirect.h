@@ -730,13 +730,13 @@ int smbdirect_device_addresses(struct net *net,
 /**
  * smbdirect_device_by_netdev() - find the RDMA port behind an interface
  * @netdev: the interface: the port's own, IPoIB, or any stack of bridges,
- *	VLANs and bonds above one
+ *	VLANs and bonds above one. Above rxe or siw, only a VLAN is usable
  * @fabric: the family to look in
  * @info: gets the port; may be NULL
  *
  * Context: sleeps; the caller may hold the RTNL.
- * Return: 0; -ENODEV if there is none; or -EOPNOTSUPP if there is only an
- * unusable one, which @info then describes.
+ * Return: 0; -ENODEV if there is none; or -EOPNOTSUPP if there is only one that
+ * @netdev cannot use, which @info then describes, with the reason.
  */
 int smbdirect_device_by_netdev(struct net_device *netdev,
 			       enum smbdirect_fabric fabric,

@@ -89,6 +89,36 @@ static void too_small_a_card_is_refused(struct kunit *test)
 	attrs->device_cap_flags &= ~IB_DEVICE_MEM_MGT_EXTENSIONS;
 	expect_refusal(test, "FRWR");
 	*attrs = real;
+	attrs->page_size_cap = ~(u64)PAGE_SIZE;
+	expect_refusal(test, "page_size_cap");
+	attrs->page_size_cap = PAGE_SIZE;
+	assert_serves(test, listener);
+}
+
+struct disguise {
+	struct ib_device *device;
+	enum rdma_driver_id real;
+};
+
+static void drop_disguise(void *data)
+{
+	struct disguise *disguise = data;
+
+	disguise->device->ops.driver_id = disguise->real;
+}
+
+static void ocrdma_is_refused(struct kunit *test)
+{
+	struct disguise *disguise = kunit_kzalloc(test, sizeof(*disguise), GFP_KERNEL);
+	struct smbdirect_listener *listener = fx_listen(test, &small);
+
+	KUNIT_ASSERT_NOT_NULL(test, disguise);
+	disguise->device = local_device(test);
+	disguise->real = disguise->device->ops.driver_id;
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, drop_disguise, disguise), 0);
+	disguise->device->ops.driver_id = RDMA_DRIVER_OCRDMA;
+	expect_refusal(test, "bus");
+	kunit_release_action(test, drop_disguise, disguise);
 	assert_serves(test, listener);
 }
 
@@ -207,6 +237,7 @@ static void descriptors_hide_device_addresses(struct kunit *test)
 static struct kunit_case card_cases[] = {
 	KUNIT_CASE_PARAM(data_is_right_on_small_cards, card_gen_params),
 	KUNIT_CASE(too_small_a_card_is_refused),
+	KUNIT_CASE(ocrdma_is_refused),
 	KUNIT_CASE_PARAM(full_queues_make_callers_wait, queue_gen_params),
 	KUNIT_CASE_PARAM(close_with_full_queues, queue_gen_params),
 	KUNIT_CASE(descriptors_hide_device_addresses),

@@ -21,10 +21,10 @@ def word(netdev: str | None) -> str:
     return shell_word(netdev) if netdev else "INTERFACE"
 
 
-def software_device(host: Host, netdev: str | None) -> str:
+def software_device(host: Host, netdev: str | None, driver: str = "rxe") -> str:
     taken = {port["device"] for port in host.ports}
-    name = next(f"rxe{n}" for n in itertools.count() if f"rxe{n}" not in taken)
-    return f"rdma link add {name} type rxe netdev {word(netdev)}"
+    name = next(f"{driver}{n}" for n in itertools.count() if f"{driver}{n}" not in taken)
+    return f"rdma link add {name} type {driver} netdev {word(netdev)}"
 
 
 def software_driver(host: Host, port: Record) -> str | None:
@@ -57,15 +57,39 @@ def link_remedy(host: Host, netdev: str | None) -> tuple[str, list[str]]:
             "as opensm, somewhere on the fabric.", ["rdma link show"])
 
 
+def barriers(host: Host, port: Record) -> list[str]:
+    """Name what keeps packets from a software device: any interface above it but a VLAN."""
+    if not software_driver(host, port):
+        return []
+    return [name for name in host.stack(port["netdev"])[1:]
+            if "DEVTYPE=vlan" not in host.read(f"/sys/class/net/{name}/uevent").split()]
+
+
+def served(host: Host, port: Record) -> list[str]:
+    """Name the interfaces through which a port can be reached."""
+    cut_off = {name for barrier in barriers(host, port) for name in host.stack(barrier)}
+    return [name for name in host.stack(port["netdev"]) if name not in cut_off
+            and not (cut_off and host.exists(f"/sys/class/net/{name}/master"))]
+
+
 def check_placement(host: Host, port: Record) -> Finding | None:
-    """Unlike a card, a software device gets no packets through a bridge or a bond."""
-    masters = [name for name in host.stack(port["netdev"])[1:]
-               if {"bridge", "bonding"} & set(host.names(f"/sys/class/net/{name}"))]
-    if not masters or not software_driver(host, port):
+    def has_address(names: list[str]) -> bool:
+        return any(routable(host.addresses(name)) for name in names)
+
+    taken = {other["netdev"] for other in host.ports}
+    tops = [name for name in barriers(host, port) if name not in taken]
+    in_use = [name for name in tops if has_address(host.stack(name))]
+    if not tops:
         return None
-    return Finding("interface", "fail", f"{port['device']} is software, and does not work "
-                   f"beneath {masters[-1]}", "Put it on that interface instead.",
-                   recreate(host, port, masters[-1]))
+    top = (in_use or tops)[-1]
+    summary = f"{port['device']} is software, and does not work beneath {top}"
+    if not has_address(served(host, port)):
+        return Finding("interface", "fail", summary, "Put it on that interface instead.",
+                       recreate(host, port, top))
+    if not in_use:
+        return None
+    return Finding("interface", "warn", summary, "Give that interface a device of its own.",
+                   [software_device(host, top, software_driver(host, port) or "rxe")])
 
 
 def check_port(host: Host, port: Record) -> Iterator[Finding]:
@@ -86,7 +110,9 @@ def check_port(host: Host, port: Record) -> Iterator[Finding]:
 
     if misplaced := check_placement(host, port):
         yield misplaced
-    elif addresses := routable(port["addresses"]):
+        if misplaced.level == "fail":
+            return
+    if addresses := routable(port["addresses"]):
         yield Finding("address", "ok", f"{name} has {', '.join(addresses)}")
     elif netdev:
         yield Finding("address", "fail", f"{name} has no IP address, link-local ones apart",

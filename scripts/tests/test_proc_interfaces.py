@@ -10,10 +10,14 @@ BRIDGE = "ip link add br0 up type bridge; ip link set {} master br0"
 BOND = ("ip link add bond9 type bond mode active-backup; ip link set {0} down; "
         "ip link set {0} master bond9; ip link set bond9 up")
 VLAN = "ip link add link {} name vlan7 up type vlan id 7"
+ADDRESS, PEER = "198.51.100.2", "198.51.100.1"
+MISPLACED = "not beneath a bridge, a bond or the like"
 
 # How to build each stack on an interface, and the name of its top.
 STACKS = {
     "vlan": ([VLAN], "vlan7"),
+    "vlan-on-vlan": ([VLAN, "ip link add link vlan7 name vlan8 up type vlan id 8"], "vlan8"),
+    "bridge-on-vlan": ([VLAN, BRIDGE.format("vlan7")], "br0"),
     "bridge": ([BRIDGE], "br0"),
     "bond": ([BOND], "bond9"),
     "vlan-on-bond": ([BOND, VLAN.format("bond9")], "vlan7"),
@@ -23,7 +27,7 @@ STACKS = {
 
 @pytest.fixture(scope="module")
 def build():
-    return lab.build(lab.kernel("fast"), "scripts/tests/fake_ipoib")
+    return lab.build(lab.kernel("fast"), "scripts/tests/fake_ipoib", "scripts/tests/fake_card")
 
 
 def answer(guest, netdev):
@@ -42,47 +46,81 @@ def connects(client, server, address):
 
 @pytest.mark.parametrize("driver", ["rxe", "siw"])
 def test_stacks_are_seen_through(build, driver):
+    """A card serves every interface above it; rxe and siw, only their VLANs."""
+    def expect(netdev, works):
+        found = answer(guest, netdev)
+        assert (found["rdma"], found["device"]) == ("yes" if works else "no", "rdma0"), netdev
+        assert found["reason"] == "" if works else MISPLACED in found["reason"]
+
+    def expect_top(works):
+        expect(top, works)
+        assert (ADDRESS in only(records(guest, "devices"))["addresses"]) == works
+
     with lab.Guest(build, None) as guest:
         guest.load("bonding")
         guest.load("smbdirect")
         guest.run("ip link add eth0 up type veth peer name unrelated; "
                   f"rdma link add rdma0 type {driver} netdev eth0")
-        for steps, top in STACKS.values():
+        for stack, (steps, top) in STACKS.items():
             guest.run("; ".join(steps).format("eth0"))
-            guest.run(f"ip address add 198.51.100.2/24 dev {top}")
-            assert answer(guest, top) == {"netdev": top, "rdma": "yes", "device": "rdma0",
-                                          "reason": ""}
-            assert "198.51.100.2" in only(records(guest, "devices"))["addresses"]
-            guest.run("for link in br0 vlan7 bond9; do ip link delete $link || :; done")
+            guest.run(f"ip address add {ADDRESS}/24 dev {top}")
+            expect_top(stack in ("vlan", "vlan-on-vlan"))
+            expect("eth0", steps[0] == VLAN)
+            guest.load("fake_card", netdev="eth0")
+            expect_top(True)
+            guest.run("rmmod fake_card; "
+                      "for link in br0 vlan7 bond9; do ip link delete $link || :; done; "
+                      "ip link set eth0 up")
+        expect("eth0", True)
 
         guest.run(BRIDGE.format("unrelated"))
         for name in ("unrelated", "br0", "lo"):
             assert answer(guest, name)["rdma"] == "no" and answer(guest, name)["reason"]
 
 
+def stack_up(client, server, stack):
+    steps, top = STACKS[stack]
+    server.load("bonding")
+    rewire(server)
+    server.run("; ".join([*steps, f"ip address add {ADDRESS}/24 dev {top}"]).format("eth0"))
+    if "vlan" in stack:
+        client.run(VLAN.format("vec0"))
+    client.run(f"ip address add {PEER}/24 dev {'vlan7' if 'vlan' in stack else 'vec0'}")
+    return top
+
+
 @pytest.mark.parametrize("driver, stack", [
     ("rxe", "vlan"), ("siw", "vlan"), ("siw", "bridge"), ("rxe", "vlan-on-bond")])
 def test_answer_beside_a_real_connection(build, driver, stack):
     """rxe and siw work under a VLAN alone. Under anything else, doctor must move them."""
-    steps, top = STACKS[stack]
-    address = "198.51.100.2"
     with lab.pair(build, driver=driver) as (client, server):
         client.load("smbdirect_perf")
         server.load("smbdirect_perf")
-        server.load("bonding")
-        rewire(server)
-        server.run("; ".join([*steps, f"ip address add {address}/24 dev {top}"]).format("eth0"))
-        if "vlan" in stack:
-            client.run(VLAN.format("vec0"))
-        client.run(f"ip address add 198.51.100.1/24 dev {'vlan7' if 'vlan' in stack else 'vec0'}")
+        top = stack_up(client, server, stack)
 
-        assert answer(server, top)["rdma"] == "yes"
         faults = [finding for finding in doctor(server) if finding["check"] == "interface"]
-        assert connects(client, server, address) == (not faults) == (stack == "vlan")
+        assert (connects(client, server, ADDRESS) == (answer(server, top)["rdma"] == "yes") ==
+                (not faults) == (stack == "vlan"))
         if faults:
+            assert not connects(server, client, PEER)
+            failure = only(records(server, "failures"), role="client")
+            assert failure["cause"] == "no-device"
+            assert top in failure["reason"] and MISPLACED in failure["reason"]
+
             apply(server, only(faults, level="fail")["commands"])
             assert answer(server, top)["rdma"] == "yes"
-            assert connects(client, server, address)
+            assert connects(client, server, ADDRESS)
+
+
+def test_doctor_keeps_a_device_that_is_in_use(build):
+    with lab.Guest(build) as guest:
+        guest.load("smbdirect")
+        guest.run(f"{VLAN.format(guest.netdev)}; {BRIDGE.format('vlan7')}")
+        assert not [finding for finding in doctor(guest) if finding["check"] == "interface"]
+        guest.run(f"ip address add {ADDRESS}/24 dev br0")
+        apply(guest, only(doctor(guest), check="interface", level="warn")["commands"])
+        assert answer(guest, "br0")["rdma"] == answer(guest, guest.netdev)["rdma"] == "yes"
+        assert not [finding for finding in doctor(guest) if finding["check"] == "interface"]
 
 
 def test_unrelated_veth_does_not_connect(build):

@@ -7,6 +7,7 @@
 
 #include <linux/if_arp.h>
 #include <linux/if_infiniband.h>
+#include <linux/if_vlan.h>
 #include <linux/inetdevice.h>
 #include <linux/nsproxy.h>
 #include <linux/slab.h>
@@ -54,6 +55,9 @@ static LIST_HEAD(devices);
 static DEFINE_MUTEX(devices_lock);
 static ATOMIC_NOTIFIER_HEAD(watchers);
 
+const char smbdirect_device_misplaced[] =
+	"a software RDMA device works beneath a VLAN, but not beneath a bridge, a bond or the like";
+
 const char *smbdirect_device_unusable(const struct ib_device *device)
 {
 	const struct ib_device_attr *attrs = &device->attrs;
@@ -65,6 +69,11 @@ const char *smbdirect_device_unusable(const struct ib_device *device)
 		return "the device's max_qp_wr is below 16, or its max_cqe below 32";
 	if (!attrs->max_send_sge || !attrs->max_recv_sge || !attrs->max_sge_rd)
 		return "the device's max_send_sge, max_recv_sge or max_sge_rd is 0";
+	/* rdma_rw maps with this size too, and a card may silently take another. */
+	if (!(attrs->page_size_cap & PAGE_SIZE))
+		return "the device's page_size_cap lacks this kernel's page size";
+	if (smbdirect_quirks_of(device)->needs_true_iova)
+		return "the device's driver works only if peers are told bus addresses";
 	return NULL;
 }
 
@@ -119,12 +128,23 @@ static bool serves_ipoib(const struct port *port, const struct net_device *netde
 	return false;
 }
 
-static bool serves(const struct port *port, struct net_device *netdev)
+/* The RDMA core gives a port the addresses of all the interfaces above it. */
+static bool is_beneath(const struct port *port, struct net_device *netdev)
 {
 	if (port->netdev && (port->netdev == netdev ||
 			     netdev_has_upper_dev_all_rcu(port->netdev, netdev)))
 		return true;
 	return serves_ipoib(port, netdev);
+}
+
+/* Do packets for @netdev get to the port, which is beneath it? */
+static bool receives_for(const struct port *port, const struct net_device *netdev)
+{
+	if (!smbdirect_quirks_of(port->device)->only_beneath_vlans || serves_ipoib(port, netdev))
+		return true;
+	if (netif_is_any_bridge_port(netdev) || netif_is_lag_port(netdev))
+		return false;
+	return port->netdev == (is_vlan_dev(netdev) ? vlan_dev_real_dev(netdev) : netdev);
 }
 
 /* Devices are usually shared by all namespaces, but interfaces are not. */
@@ -135,7 +155,7 @@ static bool is_visible(const struct port *port, void *net)
 	if (!port->netdev)
 		return true;
 	for_each_netdev_rcu((struct net *)net, netdev)
-		if (serves(port, netdev))
+		if (is_beneath(port, netdev))
 			return true;
 	return false;
 }
@@ -239,7 +259,7 @@ static bool list_addresses(const struct port *port, void *arg)
 
 	list->found = true;
 	for_each_netdev_rcu(list->net, netdev)
-		if (serves(port, netdev))
+		if (is_beneath(port, netdev) && (!list->only || receives_for(port, netdev)))
 			add_addresses(list, netdev);
 	return false;
 }
@@ -256,7 +276,7 @@ int smbdirect_device_addresses(struct net *net,
 }
 EXPORT_SYMBOL_GPL(smbdirect_device_addresses);
 
-/* The addresses of all its ports; one on a bond comes once for each. */
+/* All that might be bound on its ports. One on a bond comes once for each port. */
 int smbdirect_fabric_addresses(struct net *net, enum smbdirect_fabric fabric,
 			       struct sockaddr_storage *addrs, unsigned int max)
 {
@@ -268,14 +288,19 @@ int smbdirect_fabric_addresses(struct net *net, enum smbdirect_fabric fabric,
 
 static bool match_port(const struct port *port, void *arg)
 {
+	const char *unusable = smbdirect_device_unusable(port->device);
 	struct port_search *search = arg;
 
-	if (!serves(port, search->netdev))
+	if (!is_beneath(port, search->netdev))
 		return false;
-	if (search->info)
+	if (!unusable && !receives_for(port, search->netdev))
+		unusable = smbdirect_device_misplaced;
+	if (search->info) {
 		describe_port(port, search->info);
-	search->result = smbdirect_device_unusable(port->device) ? -EOPNOTSUPP : 0;
-	return !search->result;
+		search->info->unusable = unusable;
+	}
+	search->result = unusable ? -EOPNOTSUPP : 0;
+	return !unusable;
 }
 
 int smbdirect_device_by_netdev(struct net_device *netdev,

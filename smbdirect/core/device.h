@@ -25,6 +25,9 @@ static inline u32 smbdirect_device_queue_depth(const struct ib_device *device)
 	return min_t(u32, device->attrs.max_qp_wr, device->attrs.max_cqe / 2);
 }
 
+/* Why a sound port is of no use to an interface above it. */
+extern const char smbdirect_device_misplaced[];
+
 const char *smbdirect_device_unusable(const struct ib_device *device);
 bool smbdirect_device_can_open(const struct ib_device *device, struct net *net);
 bool smbdirect_device_exists(struct net *net, enum smbdirect_fabric fabric);

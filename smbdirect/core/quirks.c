@@ -11,7 +11,13 @@ static const struct {
 		/* set_rc_opcode() refuses it. */
 		.lacks_local_inv = true,
 	} },
+	{ RDMA_DRIVER_OCRDMA, {
+		/* ocrdma_build_reg() subtracts the first page's bus address from it. */
+		.needs_true_iova = true,
+	} },
 	{ RDMA_DRIVER_RXE, {
+		/* rxe_udp_encap_recv() finds the device by the packet's last interface. */
+		.only_beneath_vlans = true,
 		/* req_retry() rewinds to the oldest WR that has not completed. */
 		.replays_reg_mr = true,
 		/* 1.07 s for each try: its round trips are a general-purpose network's. */
@@ -22,6 +28,8 @@ static const struct {
 		.max_read_pages = 16,
 	} },
 	{ RDMA_DRIVER_SIW, {
+		/* cma_validate_port() matches it to no other. */
+		.only_beneath_vlans = true,
 		/* It finishes a Read response, and takes an rkey ahead of its REG_MR. */
 		.weak_remote_invalidation = true,
 		/* It splices them into the socket, unless they are slab. */

@@ -6,6 +6,10 @@
 
 /* How a driver departs from the verbs. All zero is one that does not. */
 struct smbdirect_quirks {
+	/* It misplaces a region whose address is not the bus address. */
+	bool needs_true_iova;
+	/* It gets no packets through an interface above its own, a VLAN apart. */
+	bool only_beneath_vlans;
 	/* Retransmitting runs again each REG_MR that has not completed. */
 	bool replays_reg_mr;
 	/* It has REG_MR, but no LOCAL_INV. */

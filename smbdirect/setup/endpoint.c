@@ -144,9 +144,13 @@ static int follow_addresses(struct smbdirect_endpoints *set)
 
 static bool address_is_gone(struct smbdirect_endpoint *endpoint)
 {
-	return endpoint->followed &&
-	       smbdirect_device_by_addr(endpoint->set->net, &endpoint->addr.sa,
-					SMBDIRECT_FABRIC_IB, NULL);
+	int ret;
+
+	if (!endpoint->followed)
+		return false;
+	ret = smbdirect_device_by_addr(endpoint->set->net, &endpoint->addr.sa,
+				       SMBDIRECT_FABRIC_IB, NULL);
+	return ret && ret != -EOPNOTSUPP;
 }
 
 static void rebind_endpoints(struct smbdirect_endpoints *set)

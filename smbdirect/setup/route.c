@@ -83,7 +83,7 @@ static struct net_device *route_netdev(struct smbdirect_conn *conn)
 			dev_hold(netdev);
 		}
 		dst_release(dst);
-		if (!smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, NULL))
+		if (smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, NULL) != -ENODEV)
 			return netdev;
 	}
 
@@ -95,32 +95,45 @@ static struct net_device *route_netdev(struct smbdirect_conn *conn)
 	return downed;
 }
 
+/* A port that works ranks above one that does not, and that above none. */
+static int fitness(struct net_device *netdev, enum smbdirect_fabric fabric)
+{
+	int ret = smbdirect_device_by_netdev(netdev, fabric, NULL);
+
+	return !ret + (ret != -ENODEV);
+}
+
 /* Of a caller's two attempts, one for each fabric, is this the one that counts? */
 bool smbdirect_route_suits(struct smbdirect_conn *conn)
 {
 	struct net_device *netdev = route_netdev(conn);
-	bool ib = false, iwarp = false;
+	int ib = 0, iwarp = 0;
 
 	if (netdev) {
-		ib = !smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_IB, NULL);
-		iwarp = !smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_IWARP, NULL);
+		ib = fitness(netdev, SMBDIRECT_FABRIC_IB);
+		iwarp = fitness(netdev, SMBDIRECT_FABRIC_IWARP);
 		dev_put(netdev);
 	}
 	if (!ib && !iwarp) {
 		ib = smbdirect_device_exists(conn->net, SMBDIRECT_FABRIC_IB);
 		iwarp = smbdirect_device_exists(conn->net, SMBDIRECT_FABRIC_IWARP);
 	}
-	return (conn->options.fabric == SMBDIRECT_FABRIC_IWARP) == (iwarp && !ib);
+	return (conn->options.fabric == SMBDIRECT_FABRIC_IWARP) == (iwarp > ib);
 }
 
 static int fail_on_netdev(struct smbdirect_conn *conn, struct net_device *netdev,
 			  const char *family, int error)
 {
-	int found = smbdirect_device_by_netdev(netdev, conn->options.fabric, NULL);
+	struct smbdirect_device_info port = {};
+	int found = smbdirect_device_by_netdev(netdev, conn->options.fabric, &port);
 
 	if (!netif_running(netdev) || !netif_carrier_ok(netdev))
 		return smbdirect_fail(conn, -ENETDOWN, SMBDIRECT_CAUSE_LINK_DOWN,
 				      "the link on %s is down", netdev->name);
+	if (port.unusable == smbdirect_device_misplaced)
+		return smbdirect_fail(conn, -ENODEV, SMBDIRECT_CAUSE_NO_DEVICE,
+				      "the route leads through %s; %s", netdev->name,
+				      port.unusable);
 	if (error == -ENODEV || (found == -ENODEV && !conn->device))
 		return smbdirect_fail(conn, -ENODEV, SMBDIRECT_CAUSE_NO_DEVICE,
 				      "the route leads through %s, which has no %s device",
