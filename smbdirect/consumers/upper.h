@@ -17,6 +17,9 @@
 #define SMBDIRECT_UPPER_PREFIX		4
 #define SMBDIRECT_UPPER_MAX_MESSAGE	(SZ_16M - 1)
 
+/* As for TCP: this is when cifs's reader looks for other reasons to reconnect. */
+#define SMBDIRECT_UPPER_IDLE_TIMEOUT	(7 * HZ)
+
 /* What the two ask for when nobody has tuned them. */
 #define SMBDIRECT_UPPER_STOCK_FRAGMENT	1364
 #define SMBDIRECT_UPPER_STOCK_MESSAGE	173910
@@ -38,8 +41,8 @@ static inline void smbdirect_upper_clamp(struct smbdirect_options *o)
 }
 
 /*
- * Replaces stock sizes, after clamping, with better ones. cifs does not shrink
- * its reads and writes when it seals them, so the largest has to fit in a message.
+ * Replaces stock sizes, after clamping, with better ones. An unedited cifs does not
+ * shrink its reads and writes when it seals them, so the largest has to fit in a message.
  */
 static inline void smbdirect_upper_raise(struct smbdirect_options *o)
 {
@@ -81,6 +84,9 @@ static inline int smbdirect_upper_recv(struct smbdirect_conn *conn, bool *prefix
 			*prefixed = msg.done < msg.length;
 		if (ret >= 0 && !iov_iter_count(to))
 			return wanted;
+		/* With room left and the message unfinished, the wait was cut short. */
+		if (ret > 0 && *prefixed && !smbdirect_conn_error(conn))
+			ret = -EAGAIN;
 	}
 	if ((ret == -ERESTARTSYS || ret == -EAGAIN) && iov_iter_count(to) < wanted)
 		return wanted - iov_iter_count(to);
@@ -103,30 +109,30 @@ static inline int smbdirect_upper_send(struct smbdirect_conn *conn,
 struct smbdirect_upper_region {
 	struct smbdirect_region *region;
 	struct smbdirect_descriptor desc;
-	void *bounce;
+	void *bounce;			/* if writable, its pages are followed by a snapshot */
 	struct iov_iter copy_out;	/* where the bounced bytes go; may be empty */
 };
 
 /*
- * Direct I/O can have gaps, or cross one page too many, and cifs would retry it
- * for ever. So that goes through a copy. A folio queue need not outlast its
- * region, so it is never copied into; the page cache has no gaps.
+ * Direct I/O can have gaps or cross one page too many, DMA mapping can make new
+ * gaps, and cifs would retry for ever. So that goes through a copy, of whole
+ * pages, which no mapping moves within a page.
  */
 static inline int smbdirect_upper_bounce(struct smbdirect_conn *conn,
 					 struct smbdirect_upper_region *r,
 					 struct iov_iter *iter, unsigned int access)
 {
-	struct kvec vec = { .iov_len = iov_iter_count(iter) };
+	size_t length = iov_iter_count(iter);
+	struct kvec vec = { .iov_len = PAGE_ALIGN(length) };
 	bool writable = access & SMBDIRECT_REMOTE_WRITE;
 	struct iov_iter source = *iter, whole;
 	unsigned int count = 1, noio;
 
-	if (DIV_ROUND_UP(vec.iov_len, PAGE_SIZE) > smbdirect_conn_params(conn)->max_region_pages ||
-	    (writable && iov_iter_is_folioq(iter)))
+	if (vec.iov_len / PAGE_SIZE > smbdirect_conn_params(conn)->max_region_pages)
 		return -EMSGSIZE;
 
 	noio = memalloc_noio_save();
-	vec.iov_base = vmalloc(vec.iov_len);
+	vec.iov_base = vmalloc(vec.iov_len + (writable ? length : 0));
 	memalloc_noio_restore(noio);
 	if (!vec.iov_base)
 		return -ENOMEM;
@@ -134,7 +140,10 @@ static inline int smbdirect_upper_bounce(struct smbdirect_conn *conn,
 	/* Even for a read: a short one must leave the rest as it was. */
 	source.data_source = ITER_SOURCE;
 	r->region = ERR_PTR(-EFAULT);
-	if (copy_from_iter_full(vec.iov_base, vec.iov_len, &source)) {
+	if (copy_from_iter_full(vec.iov_base, length, &source)) {
+		memset(vec.iov_base + length, 0, vec.iov_len - length);
+		if (writable)
+			memcpy(vec.iov_base + vec.iov_len, vec.iov_base, length);
 		flush_kernel_vmap_range(vec.iov_base, vec.iov_len);
 		iov_iter_kvec(&whole, ITER_SOURCE, &vec, 1, vec.iov_len);
 		r->region = smbdirect_region_register(conn, &whole, access, &r->desc, &count,
@@ -144,11 +153,12 @@ static inline int smbdirect_upper_bounce(struct smbdirect_conn *conn,
 		vfree(vec.iov_base);
 		return PTR_ERR(r->region);
 	}
+	r->desc.length = cpu_to_le32(length);
 	r->bounce = vec.iov_base;
 	r->copy_out = *iter;
 	r->copy_out.data_source = ITER_DEST;
-	iov_iter_truncate(&r->copy_out, writable ? vec.iov_len : 0);
-	iov_iter_advance(iter, vec.iov_len);
+	iov_iter_truncate(&r->copy_out, writable ? length : 0);
+	iov_iter_advance(iter, length);
 	return 0;
 }
 
@@ -174,7 +184,11 @@ static inline void smbdirect_upper_deregister(struct smbdirect_upper_region *r)
 		size_t length = iov_iter_count(&r->copy_out);
 
 		invalidate_kernel_vmap_range(r->bounce, length);
-		if (length)
+		/*
+		 * An unedited cifs lets go of a request that it never sent only when
+		 * the buffer has been read into anew, or its folio queue is gone.
+		 */
+		if (memcmp(r->bounce, r->bounce + PAGE_ALIGN(length), length))
 			WARN_ON_ONCE(copy_to_iter(r->bounce, length, &r->copy_out) != length);
 		vfree(r->bounce);
 	}
