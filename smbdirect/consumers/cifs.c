@@ -14,9 +14,6 @@
 #include "smbdirect.h"
 #include "cifsproto.h"
 
-/* As for TCP: this is when the reader looks for other reasons to reconnect. */
-#define IDLE_TIMEOUT (7 * HZ)
-
 int smbd_max_send_size = SMBDIRECT_UPPER_STOCK_FRAGMENT;
 int smbd_max_receive_size = SMBDIRECT_UPPER_STOCK_FRAGMENT;
 int smbd_max_fragmented_recv_size = SMBDIRECT_UPPER_STOCK_MESSAGE;
@@ -63,6 +60,32 @@ static void set_limits(struct smbd_connection *smbd,
 		      min(params->max_send_message, params->max_recv_message) - SZ_1K);
 }
 
+/* The "port" option is TCP's. Without one, the fabric's own is used. */
+static struct smbdirect_conn *dial(struct TCP_Server_Info *server, const struct sockaddr *addr,
+				   struct smbdirect_options *options)
+{
+	struct sockaddr *local = (struct sockaddr *)&server->srcaddr;
+	struct sockaddr_storage storage = {};
+	struct sockaddr *peer = (struct sockaddr *)&storage;
+	struct smbdirect_conn *conn;
+
+	if (local->sa_family == AF_UNSPEC)
+		local = NULL;
+	memcpy(&storage, addr, addr->sa_family == AF_INET6 ?
+	       sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
+	cifs_set_port(peer, 0);
+	conn = smbdirect_conn_connect(cifs_net_ns(server), local, peer, options);
+	if (conn != ERR_PTR(-ECONNREFUSED))
+		return conn;
+
+	/* Once it has any iWARP device, 6.12's own ksmbd serves every fabric on iWARP's port. */
+	options->fabric = SMBDIRECT_FABRIC_IB;
+	options->flags |= SMBDIRECT_OPT_TRIES_BOTH;
+	cifs_set_port(peer, SMBDIRECT_PORT_IWARP);
+	conn = smbdirect_conn_connect(cifs_net_ns(server), local, peer, options);
+	return conn == ERR_PTR(-ENODEV) ? ERR_PTR(-ECONNREFUSED) : conn;
+}
+
 static int open_conn(struct smbd_connection *smbd,
 		     struct TCP_Server_Info *server, const struct sockaddr *addr)
 {
@@ -75,21 +98,12 @@ static int open_conn(struct smbd_connection *smbd,
 		.recv_credits = clamp(smbd_receive_credit_max, 0, U16_MAX),
 		.keepalive_interval = clamp(smbd_keep_alive_interval, 0, INT_MAX / HZ) * HZ,
 	};
-	struct sockaddr *local = (struct sockaddr *)&server->srcaddr;
-	struct sockaddr_storage peer = {};
 	struct smbdirect_conn *conn;
 
 	smbdirect_upper_clamp(&options);
 	smbdirect_upper_raise(&options);
 
-	/* The "port" option is TCP's. Without one, the fabric's own is used. */
-	memcpy(&peer, addr, addr->sa_family == AF_INET6 ?
-	       sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
-	cifs_set_port((struct sockaddr *)&peer, 0);
-
-	conn = smbdirect_conn_connect(cifs_net_ns(server),
-				      local->sa_family == AF_UNSPEC ? NULL : local,
-				      (struct sockaddr *)&peer, &options);
+	conn = dial(server, addr, &options);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 	if (!smbdirect_upper_server_ok(conn)) {
@@ -151,7 +165,7 @@ int smbd_recv(struct smbd_connection *smbd, struct msghdr *msg)
 		return -ENOTCONN;
 
 	ret = smbdirect_upper_recv(conn, &smbd->prefixed, &msg->msg_iter,
-				   IDLE_TIMEOUT);
+				   SMBDIRECT_UPPER_IDLE_TIMEOUT);
 	smbdirect_conn_put(conn);
 	return ret;
 }
