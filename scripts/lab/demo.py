@@ -20,7 +20,7 @@ def show(guest: Guest, command: str) -> str:
 def demonstrate(guest: Guest) -> None:
     show(guest, "uname -sr; rdma link show")
     show(guest, f"insmod {guest.build.module('smbdirect')}")
-    say("loading the kernel's own ksmbd and cifs, and starting the server")
+    say("loading ksmbd and cifs as the package builds them, and starting the server")
     smb.Server(guest)
     guest.load("cifs")
     guest.run(f"mkdir {smb.MOUNT}; head -c 16M /dev/urandom >{COPIES[0]}")
@@ -38,7 +38,7 @@ def demonstrate(guest: Guest) -> None:
 
 def main() -> None:
     try:
-        say("building smbdirect.ko and booting a guest")
+        say("building smbdirect.ko, cifs and ksmbd, and booting a guest")
         with Guest(build(kernel())) as guest:
             demonstrate(guest)
     except LabError as error:

@@ -21,12 +21,16 @@ class Server:
     def __init__(self, guest: Guest, settings: Sequence[str] = ()) -> None:
         self.guest = guest
         self.daemon: Process | None = None
+        guest.run(f"mkdir -p {SHARE}; : >/run/ksmbd.users; "
+                  f"ksmbd.adduser -i /run/ksmbd.users -a {USER} -p {PASSWORD}")
+        self.configure(*settings)
+        self.start()
+
+    def configure(self, *settings: str) -> None:
+        """Choose the settings for the next start."""
         lines = ["[global]", "server signing = auto", *settings,
                  "[share]", f"path = {SHARE}", "read only = no"]
-        guest.run(f"mkdir -p {SHARE}; cat >/run/ksmbd.conf; : >/run/ksmbd.users; "
-                  f"ksmbd.adduser -i /run/ksmbd.users -a {USER} -p {PASSWORD}",
-                  input="\n".join(lines) + "\n")
-        self.start()
+        self.guest.run("cat >/run/ksmbd.conf", input="\n".join(lines) + "\n")
 
     def start(self) -> None:
         self.guest.load("ksmbd")
@@ -68,6 +72,11 @@ def connections(guest: Guest) -> list[dict[str, str]]:
     """Read /proc/net/smbdirect/connections, which only our module has."""
     return [dict(word.split("=", 1) for word in shlex.split(line))
             for line in guest.out("cat /proc/net/smbdirect/connections").splitlines()]
+
+
+def total(guest: Guest, counter: str) -> int:
+    """Add up one of the counters of the guest's connections."""
+    return sum(int(connection[counter]) for connection in connections(guest))
 
 
 def checksums(guest: Guest, folder: str) -> dict[str, str]:

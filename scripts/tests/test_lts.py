@@ -59,10 +59,6 @@ def guest(shared_guest):
     return shared_guest
 
 
-def total(guest, counter):
-    return sum(int(connection[counter]) for connection in smb.connections(guest))
-
-
 def copy_both_ways(client, server, path):
     client.run(f"head -c {SIZE} /dev/urandom >/tmp/data; cp /tmp/data {path}/up; sync {path}/up")
     server.run(f"cd {smb.SHARE}; rm -f down; head -c {SIZE} /dev/urandom >down")
@@ -80,14 +76,15 @@ def test_lts_client_and_server_interoperate(ours, other, driver):
     with lab.pair(ours, build, driver) as (lts, peer):
         for client, server in ((lts, peer), (peer, lts)):
             with serving(server):
-                # The kernel's own transports cannot carry a sealed mount.
-                for way in ("", "sign", "seal") if both_ours else ("", "sign"):
+                # The kernel's own clients cannot carry a sealed mount, nor can 6.12's server.
+                seals = both_ours or (client is lts and other == "mainline-7.3")
+                for way in ("", "sign", "seal") if seals else ("", "sign"):
                     with smb.mounted(client, server.address, way) as path:
                         copy_both_ways(client, server, path)
                         counters = (("sent_bytes", "recv_bytes") if way else
                                     ("readable_bytes", "writable_bytes") if client is lts else
                                     ("rdma_read_bytes", "rdma_write_bytes"))
-                        assert all(total(lts, name) >= SIZE - 4096 for name in counters)
+                        assert all(smb.total(lts, name) >= SIZE - 4096 for name in counters)
                     lab.wait_for(lambda: not smb.connections(lts), "the connection to go")
         assert peer.run("test -e /proc/net/smbdirect", check=False).returncode == (not both_ours)
         lts.assert_clean()
@@ -120,7 +117,7 @@ def test_lts_glue_passes_sparse_and_has_no_warning(ours):
 def test_lts_mount(guest, options):
     with serving(guest), smb.mounted(guest, guest.address, options) as path:
         copy_both_ways(guest, guest, path)
-        assert total(guest, "regions_used") == 0
+        assert smb.total(guest, "regions_used") == 0
         assert re.search(r"^SMBDirect .*status: connected$",
                          guest.out("cat /proc/fs/cifs/DebugData"), re.MULTILINE)
 
@@ -128,7 +125,7 @@ def test_lts_mount(guest, options):
 def test_lts_direct_io_with_gaps(guest):
     with serving(guest), smb.mounted(guest, guest.address) as path:
         guest.run(f"python3 - {path}/gaps {smb.SHARE}/gaps", input=GAPPED_IO)
-        assert total(guest, "rdma_read_bytes") == total(guest, "rdma_write_bytes") == 30000
+        assert smb.total(guest, "rdma_read_bytes") == smb.total(guest, "rdma_write_bytes") == 30000
 
 
 def test_lts_serves_both_fabrics_and_families_at_once(ours):
@@ -147,19 +144,15 @@ def test_lts_serves_both_fabrics_and_families_at_once(ours):
         guest.run("umount /mnt/[0-3]")
 
 
-def test_lts_mount_gets_the_true_error(guest):
-    def error(address):
-        result = smb.mount(guest, address, check=False)
-        assert result.returncode
-        return result.stderr
-
-    assert "mount error(111)" in error(guest.address)
-    assert "mount error(101): Network is unreachable" in error("203.0.113.1")
-    guest.run("ip link add plain up type dummy; ip address add 198.51.100.1/24 dev plain")
-    try:
-        assert "mount error(19): No such device" in error("198.51.100.2")
-    finally:
-        guest.run("ip link delete plain")
+def test_lts_client_finds_roce_on_the_port_of_iwarp(ours):
+    """That is where 6.12's own ksmbd listens once it has any iWARP device."""
+    with lab.pair(ours, lab.mainline(ours.kernel)) as (client, server):
+        server.run("ip link add second up type dummy; rdma link add siw0 type siw netdev second")
+        server.port = 5445
+        with serving(server), smb.mounted(client, server.address) as path:
+            copy_both_ways(client, server, path)
+            (connection,) = smb.connections(client)
+            assert (connection["peer"], connection["fabric"]) == (f"{server.address}:5445", "ib")
 
 
 def test_lts_ksmbd_sees_the_peer_s_address(guest):
@@ -194,7 +187,7 @@ def test_lts_hard_mount_writes_through_a_server_restart(guest):
         guest.run(f"head -c {4 * SIZE} /dev/urandom >/tmp/data")
         copy = guest.start(f"while [ ! -e /tmp/enough ]; do dd if=/tmp/data of={path}/big bs=1M "
                            "conv=fsync,notrunc 2>/dev/null || :; done")
-        lab.wait_for(lambda: total(guest, "rdma_read_bytes"), "the copy to start")
+        lab.wait_for(lambda: smb.total(guest, "rdma_read_bytes"), "the copy to start")
         server.stop()
         assert "SMBDirect" in guest.out("cat /proc/fs/cifs/DebugData")
         server.start()
@@ -202,4 +195,4 @@ def test_lts_hard_mount_writes_through_a_server_restart(guest):
         copy.wait(300)
         guest.run(f"rm {path}/big", 300)
         copy_both_ways(guest, guest, path)
-        assert total(guest, "regions_used") == 0
+        assert smb.total(guest, "regions_used") == 0

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Linux 7.3's unmodified cifs mounts its unmodified ksmbd, between two guests."""
+"""Linux 7.3's cifs mounts its ksmbd, between two guests.
+
+A guest has our whole set ("ours"), our module under the kernel's unmodified cifs and ksmbd
+("stock"), or nothing of ours ("mainline").
+"""
 
 import re
 from contextlib import contextmanager
@@ -14,7 +18,7 @@ from lab import smb, soak
 SIZES = (0, 1, 1339, 4095, 4097, 132097, 9_437_201)
 DRIVERS = ("rxe", "siw")
 OPTIONS = ("cache=strict", "cache=none", "vers=3.0", "sign")
-PAIRINGS = (("ours", "ours"), ("ours", "mainline"), ("mainline", "ours"))
+PAIRINGS = (("ours", "ours"), ("stock", "stock"), ("ours", "mainline"), ("mainline", "ours"))
 
 
 @dataclass
@@ -42,7 +46,8 @@ class Site:
 @contextmanager
 def site_of(client_module, server_module, driver, kernel="fast"):
     kernel = lab.kernel(kernel)
-    builds = {"ours": lab.build(kernel), "mainline": lab.mainline(kernel)}
+    builds = {"ours": lab.build(kernel), "stock": lab.build(kernel, stock=True),
+              "mainline": lab.mainline(kernel)}
     with lab.pair(builds[client_module], builds[server_module], driver) as guests:
         client, server = guests
         ksmbd = smb.Server(server)
@@ -51,9 +56,9 @@ def site_of(client_module, server_module, driver, kernel="fast"):
         for guest, module in zip(guests, (client_module, server_module)):
             out_of_tree = "O" in guest.out("cat /sys/module/smbdirect/taint")
             has_status = "smbdirect" in guest.out("ls /proc/net").split()
-            assert out_of_tree == has_status == (module == "ours")
+            assert out_of_tree == has_status == (module != "mainline")
             consumer = "cifs" if guest is client else "ksmbd"
-            assert ("O" in guest.out(f"cat /sys/module/{consumer}/taint")) == out_of_tree
+            assert ("O" in guest.out(f"cat /sys/module/{consumer}/taint")) == (module == "ours")
             ours += [guest] * out_of_tree
         yield Site(client, server, ksmbd, ours)
 
@@ -122,6 +127,13 @@ class TestPairings:
     def test_files_arrive_intact(self, site, options):
         exchange_files(site, options)
 
+    def test_seal_with_default_sizes(self, site):
+        if site.client in site.ours:
+            exchange_files(site, "seal")
+        else:
+            # Mainline's client reads more at once than it lets a server send.
+            exchange_files(site, "seal", sizes=(1339, 132097))
+
     def test_unloading_leaves_nothing(self, site):
         with site.mounted("") as mount:
             site.client.run(f"head -c 1M /dev/zero >{mount}/file")
@@ -136,9 +148,6 @@ class TestOursWithOurs:
         with site_of(*request.param) as site:
             yield site
 
-    def test_seal_with_default_sizes(self, site):
-        exchange_files(site, "seal")
-
     @pytest.mark.parametrize("options", ["cache=strict", "sign"])
     def test_direct_io_with_unaligned_and_gapped_buffers(self, site, options):
         script = Path(__file__).with_name("mount_vectored_io.py")
@@ -149,8 +158,7 @@ class TestOursWithOurs:
             assert reconnects(site.client) == before
 
     def test_server_restarts_under_io(self, site):
-        # Equal pieces keep clear of the fault in netfs that the troubleshooting page describes.
-        with site.mounted("hard,wsize=65536") as mount:
+        with site.mounted("hard") as mount:
             before = reconnects(site.client)
             traffic = soak.Traffic(site.client, site.server, mount)
             for failed_attempts in (0, 1):
