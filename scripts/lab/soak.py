@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checked I/O on a hard mount between two guests, while the server and the network misbehave."""
+"""Checked I/O on hard and soft mounts, while the server and the network misbehave."""
 
 import argparse
 import collections
@@ -8,7 +8,7 @@ import json
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import Guest, LabError, build, kernel, pair, smb, wait_for
@@ -21,6 +21,7 @@ QDISC = "root netem limit 100000"
 CALM = "delay 1us reorder 0% rate 0bit"
 # rxe warns, and ends the connection, when the responses to a Read are reordered just so.
 RXE_REORDERED_READ = r"rxe_comp\.c:\d+ at rxe_completer"
+LONGEST_CUT = 45    # seconds; past the time in which either driver notices a dead path
 RECOVERY_SECONDS = 400  # past two keepalive periods, should nothing else reveal a dead peer
 
 
@@ -64,11 +65,11 @@ class Mischief:
     def __init__(self, client: Guest, server: smb.Server, seed: int) -> None:
         self.server = server
         self.rng = random.Random(seed)
-        guests = (client, server.guest)
+        self.guests = guests = (client, server.guest)
         faults = list(itertools.product(guests, NETEM))
         self.rng.shuffle(faults)
         self.faults = itertools.cycle(faults)
-        self.ends = itertools.cycle(guests)
+        self.ends = collections.defaultdict[str, Iterator[Guest]](lambda: itertools.cycle(guests))
         for guest in guests:
             guest.run(f"tc qdisc add dev {guest.netdev} {QDISC}")
 
@@ -82,11 +83,27 @@ class Mischief:
         return "restarted ksmbd"
 
     def relink(self) -> str:
-        guest = next(self.ends)
+        guest = next(self.ends["relink"])
         guest.delete_link()
         self.pause(4)
         guest.add_link()
         return f"deleted and added the RDMA link of {guest.name}"
+
+    def readdress(self) -> str:
+        guest = next(self.ends["readdress"])
+        guest.run(f"ip address delete {guest.address}/24 dev {guest.netdev}")
+        self.pause(10)
+        guest.run(f"ip address add {guest.address}/24 dev {guest.netdev}")
+        return f"deleted and added the address of {guest.name}"
+
+    def cut(self) -> str:
+        seconds = self.rng.uniform(LONGEST_CUT / 3, LONGEST_CUT)
+        for guest in self.guests:
+            guest.run(f"tc qdisc change dev {guest.netdev} {QDISC} loss 100%")
+        time.sleep(seconds)
+        for guest in self.guests:
+            guest.run(f"tc qdisc change dev {guest.netdev} {QDISC} {CALM}")
+        return f"cut the path for {seconds:.0f} s"
 
     def netem(self) -> str:
         guest, fault = next(self.faults)
@@ -96,22 +113,23 @@ class Mischief:
         return f"netem {fault} on {guest.name}"
 
 
-def soak(kernel_name: str, driver: str, seconds: float, seed: int) -> None:
+def soak(kernel_name: str, driver: str, options: str, seconds: float, seed: int) -> None:
     modules = build(kernel(kernel_name))
     with pair(modules, driver=driver, kmemleak=True) as (client, server):
         server.allow(RXE_REORDERED_READ)
         ksmbd = smb.Server(server)
         mischief = Mischief(client, ksmbd, seed)
         acts: list[Callable[[], str]] = [mischief.restart, mischief.relink, mischief.netem,
-                                         mischief.netem]
+                                         mischief.readdress, mischief.netem, mischief.restart,
+                                         mischief.netem, mischief.cut, mischief.netem]
         done: collections.Counter[str] = collections.Counter()
-        with smb.mounted(client, server.address, "hard,echo_interval=5") as mount:
+        with smb.mounted(client, server.address, options) as mount:
             traffic = Traffic(client, server, mount)
             traffic.await_progress()
             start = time.monotonic()
             while time.monotonic() - start < seconds:
                 act = acts[done.total() % len(acts)]
-                say(f"{driver} {time.monotonic() - start:4.0f} s: {act()}")
+                say(f"{driver}, {options} {time.monotonic() - start:4.0f} s: {act()}")
                 done[act.__name__] += 1
                 traffic.await_progress()
                 mischief.pause(3)
@@ -119,24 +137,26 @@ def soak(kernel_name: str, driver: str, seconds: float, seed: int) -> None:
         ksmbd.stop()
         client.assert_clean()
         server.assert_clean()
-    print(f"{driver}: survived {dict(done)}; {summary}; both guests clean", flush=True)
+    print(f"{driver}, {options}: survived {dict(done)}; {summary}; both guests clean", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m lab.soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20, help="shared among the drivers")
+    parser.add_argument("--minutes", type=float, default=20, help="shared among the runs")
     parser.add_argument("--kernel", default="smp")
     parser.add_argument("--driver", choices=("rxe", "siw"), help="only this one")
+    parser.add_argument("--mount", choices=("hard", "soft"), help="only this kind")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 16))
     options = parser.parse_args()
     if not 0 < options.minutes < float("inf"):
         parser.error("--minutes must be more than 0")
-    drivers = [options.driver] if options.driver else ["rxe", "siw"]
+    runs = list(itertools.product([options.driver] if options.driver else ["rxe", "siw"],
+                                  [options.mount] if options.mount else ["hard", "soft"]))
     say(f"soaking for {options.minutes:g} minutes with --seed {options.seed}")
     try:
-        for driver in drivers:
+        for driver, mount in runs:
             Guest.recent.clear()
-            soak(options.kernel, driver, options.minutes * 60 / len(drivers), options.seed)
+            soak(options.kernel, driver, mount, options.minutes * 60 / len(runs), options.seed)
     except LabError as error:
         sys.exit(f"{Guest.recent_logs()}\nsoak: {error}")
 

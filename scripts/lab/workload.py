@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Checked I/O on a mount, run inside a guest until SIGTERM: workload.py FOLDER.
 
-Each worker rewrites a few files in turn. A write that fsync() acknowledged must read back at
-once, and again before it is next overwritten. An I/O error is counted and the step repeated;
-wrong data ends the run. It prints a line for each good round and, last, a summary in JSON.
+Each worker rewrites a few files in turn, opening and closing them each time. A write that fsync()
+acknowledged must read back at once, and again before it is next overwritten. An I/O error is
+counted and the step repeated; wrong data ends the run. It prints a line for each good round and,
+last, a summary in JSON.
 """
 
 import collections
@@ -27,45 +28,21 @@ LARGEST_BITS = 23
 T = TypeVar("T")
 
 
-class Files:
-    """Files that stay open until the end.
-
-    Linux 7.3's cifs repeats a close without ever sleeping while a hard mount reconnects,
-    whatever the transport. In a guest, that leaves no CPU for the reconnect.
-    """
-
-    def __init__(self) -> None:
-        self.open: dict[tuple[str, int], int] = {}
-
-    def use(self, path: str, flags: int, step: Callable[[int], T]) -> T:
-        key = (path, flags)
-        if key not in self.open:
-            self.open[key] = os.open(path, os.O_RDWR | os.O_CREAT | flags)
-        try:
-            return step(self.open[key])
-        except OSError:
-            del self.open[key]
-            raise
-
-
-def write(descriptor: int, data: bytes) -> None:
-    os.ftruncate(descriptor, 0)
-    with open(descriptor, "wb", closefd=False) as file:
-        file.seek(0)
+def write(path: str, flags: int, data: bytes) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | flags), "wb") as file:
         file.write(data)
-    os.fsync(descriptor)
+        file.flush()
+        os.fsync(file)
 
 
-def read(descriptor: int) -> bytes:
-    with open(descriptor, "rb", buffering=0, closefd=False) as file:
-        file.seek(0)
+def read(path: str) -> bytes:
+    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
         return file.readall()
 
 
 class Workload:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.files = Files()
         self.stopping = threading.Event()
         self.lock = threading.Lock()
         self.checksums: dict[str, str] = {}
@@ -84,7 +61,7 @@ class Workload:
 
     def verify(self, name: str) -> None:
         """Read from the server, past the page cache."""
-        data = self.persist(lambda: self.files.use(f"{self.folder}/{name}", os.O_DIRECT, read))
+        data = self.persist(lambda: read(f"{self.folder}/{name}"))
         if hashlib.sha256(data).hexdigest() != self.checksums[name]:
             raise ValueError(f"{name} read back wrong, as {len(data)} bytes")
 
@@ -96,8 +73,7 @@ class Workload:
                 self.verify(name)
             data = rng.randbytes(rng.randrange(1 << rng.randint(10, LARGEST_BITS)))
             flags = rng.choice((0, os.O_DIRECT))
-            self.persist(lambda: self.files.use(f"{self.folder}/{name}", flags,
-                                                lambda descriptor: write(descriptor, data)))
+            self.persist(lambda: write(f"{self.folder}/{name}", flags, data))
             self.checksums[name] = hashlib.sha256(data).hexdigest()
             self.verify(name)
             with self.lock:
