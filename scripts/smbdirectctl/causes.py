@@ -91,7 +91,10 @@ def explain(host: Host, failure: Record, count: int = 1) -> Finding:
 
 
 def check(host: Host, seconds: float) -> Iterator[Finding]:
-    """Explain the latest failure of each kind with each peer, unless it has since connected."""
+    """Explain the latest failure of each kind with each peer, unless it has since connected.
+
+    Packet loss stays: a path that drops large packets still lets the next connect through.
+    """
     if not host.tables:
         return
     connected = {(conn["role"], split_endpoint(conn["peer"])[0]): conn["id"]
@@ -100,7 +103,8 @@ def check(host: Host, seconds: float) -> Iterator[Finding]:
     kinds: dict[tuple[object, ...], list[Record]] = {}
     for failure in host.tables["failures"]:
         who = (failure["role"], split_endpoint(failure["peer"])[0])
-        if time.time() - failure["time"] <= seconds and connected.get(who, -1) < failure["id"]:
+        mended = connected.get(who, -1) > failure["id"] and failure["cause"] != "packet-loss"
+        if time.time() - failure["time"] <= seconds and not mended:
             kinds.setdefault((*who, failure["cause"]), []).append(failure)
     for failures in kinds.values():
         yield explain(host, failures[-1], len(failures))
