@@ -18,6 +18,8 @@ SETTINGS = {
     "rxe_force_mr": ("nth", "card", "hardware"),
 }
 ONLY_ON = {"failslab": "checked", "smp": "smp"}
+# Connecting, teardown and concurrent senders also run on two CPUs.
+RACES = ("order", "send", "lifetime", "events", "smp", "crowd")
 
 # siw's own faults, each with the case that provokes it.
 CROWD = "fault_crowd.listener_restarts_under_a_crowd"
@@ -38,10 +40,11 @@ CYCLES = 2000
 
 
 def every_case():
-    for kernel in (rig.KERNEL,):
+    for kernel in dict.fromkeys((rig.KERNEL, "smp")):
         for setting, suites in SETTINGS.items():
             marks = [pytest.mark.smp, pytest.mark.xdist_group(f"faults-{kernel}-{setting}")]
-            chosen = [suite for suite in suites if ONLY_ON.get(suite, kernel) == kernel]
+            chosen = [suite for suite in suites if ONLY_ON.get(suite, kernel) == kernel
+                      and (kernel == rig.KERNEL or suite in RACES)]
             for case in (*rig.cases(*chosen), CLEAN) if chosen else ():
                 yield pytest.param(kernel, setting, case, marks=marks)
 

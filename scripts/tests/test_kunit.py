@@ -18,17 +18,19 @@ LIVE = lab.kunit.declared(*sorted(lab.ROOT.glob("kunit/live/*.c")))
 # lab builds it without tracepoints.
 NOT_ON_LTS = ("smbdirect_mainline.", "smbdirect_memory.messages_allocate_nothing")
 NOT_ON_LTS_RXE = ("smbdirect_network.second_namespace",)
+# Connecting, teardown and concurrent senders also run on two CPUs.
+RACES = ("smbdirect_connect.", "smbdirect_lifetime.", "smbdirect_delivery.", "smbdirect_message.")
 CLEAN = "nothing_is_left_behind"
 
 
 def runs_on(kernel, driver, case):
     if kernel == "lts":
         return not case.startswith(NOT_ON_LTS + (NOT_ON_LTS_RXE if driver == "rxe" else ()))
-    return True
+    return kernel == MAIN or case.startswith(RACES)
 
 
 def live_cases():
-    for kernel in (MAIN, "lts"):
+    for kernel in dict.fromkeys((MAIN, "lts", "smp")):
         for driver in ("rxe", "siw"):
             marks = [pytest.mark.xdist_group(f"kunit-{kernel}-{driver}")]
             if kernel == MAIN:
