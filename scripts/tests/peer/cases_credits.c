@@ -76,17 +76,19 @@ static void reply_in_bursts(const u32 *arg)
 	check(is_pattern(check_reply(c->inbox)->data, FILE_BYTES, 3));
 }
 
+/* arg: the keepalive interval and time-out, or 0 for the default 120 s and 5 s */
 static void credit_never_comes(const u32 *arg)
 {
+	long limit = arg[0] + arg[1] ?: 125000;
 	struct conn *c;
 
-	options.keepalive_interval = 4000;
-	options.keepalive_timeout = 2000;
+	options.keepalive_interval = arg[0];
+	options.keepalive_timeout = arg[1];
 	c = ask_for_long_reply(1364);
 	take_burst(c);
 	settled();
-	check(!take(c, 6000 + LATE));
-	check_that(now() - c->last_sent, >=, 6000 - EARLY);
+	check(!take(c, limit + LATE));
+	check_that(now() - c->last_sent, >=, limit - EARLY);
 	expect_drop(c, -ETIMEDOUT, NULL);
 }
 
@@ -262,7 +264,8 @@ const struct test_case credit_cases[] = {
 	{ "ms40_reply_in_bursts", BOTH, reply_in_bursts, {} },
 	{ "ms40_reply_in_bursts_of_1364", BOTH, reply_in_bursts, { 1364 } },
 	{ "ms40_reply_in_bursts_of_4096", BOTH, reply_in_bursts, { 4096 } },
-	{ "ms41_credit_never_comes", BOTH | WAITS, credit_never_comes, {} },
+	{ "ms41_credit_never_comes", BOTH | WAITS, credit_never_comes, { 4000, 2000 } },
+	{ "default_credit_never_comes", LISTENER | WAITS, credit_never_comes, {} },
 	{ "ms42_zero_credits_requested", BOTH, requests_nothing, {} },
 	{ "credits_target_1", BOTH, long_messages_both_ways, { 1, 1 } },
 	{ "credits_target_2", BOTH, long_messages_both_ways, { 2, 2 } },

@@ -70,9 +70,8 @@ static void check_probe(struct conn *c, long interval)
 	check_that(c->last.flags, ==, RESPONSE_REQUESTED);
 }
 
-static void check_answer(struct conn *c)
+static void check_is_answer(struct conn *c)
 {
-	check(take(c, TIMEOUT_DEFAULT));
 	check_that(c->last.length, ==, 0);
 	check_that(c->last.flags, ==, 0);
 }
@@ -81,22 +80,32 @@ static void check_answer(struct conn *c)
 static void we_probe(const u32 *arg)
 {
 	struct conn *c = with_keepalive(&usual_offer, arg[0], 0);
+	long due = c->last_sent + (arg[0] ?: INTERVAL_DEFAULT);
+	bool spoke = take(c, due - arg[1] - now());
 
-	check(!take(c, c->last_sent + (arg[0] ?: INTERVAL_DEFAULT) - arg[1] - now()));
 	put_empty(c, 0, RESPONSE_REQUESTED);
-	check_answer(c);
+	check(spoke || take(c, TIMEOUT_DEFAULT));
+	/* Only if we overslept may the module's own probe come first. */
+	if (spoke || c->last.flags) {
+		check_that(now(), >=, due - EARLY);
+		check_that(c->last.flags, ==, RESPONSE_REQUESTED);
+		check(take(c, TIMEOUT_DEFAULT));
+	}
+	check_is_answer(c);
 	check_that(c->last.granted, >, 0);
 }
 
+/* arg: the interval */
 static void module_probes(const u32 *arg)
 {
-	struct conn *c = with_keepalive(&usual_offer, 4000, 0);
+	struct conn *c = with_keepalive(&usual_offer, arg[0], 0);
 
-	check_probe(c, 4000);
+	check_probe(c, arg[0] ?: INTERVAL_DEFAULT);
 	nap(2000);
 	put_empty(c, 1, RESPONSE_REQUESTED);
-	check_answer(c);
-	check_probe(c, 4000);
+	check(take(c, TIMEOUT_DEFAULT));
+	check_is_answer(c);
+	check_probe(c, arg[0] ?: INTERVAL_DEFAULT);
 }
 
 /* arg: the interval and the time-out */
@@ -104,9 +113,12 @@ static void probe_ignored(const u32 *arg)
 {
 	long interval = arg[0] ?: INTERVAL_DEFAULT, timeout = arg[1] ?: TIMEOUT_DEFAULT;
 	struct conn *c = with_keepalive(&usual_offer, arg[0], arg[1]);
+	long probed;
 
 	check_probe(c, interval);
+	probed = now();
 	check(!take(c, timeout + LATE));
+	note("dropped %ld ms after the probe", now() - probed);
 	check_elapsed(c->last_sent, interval + timeout);
 	expect_drop(c, -ETIMEDOUT, NULL);
 }
@@ -199,13 +211,14 @@ static void idle_link(const u32 *arg)
 
 const struct test_case timer_cases[] = {
 	{ "default_probe_at_120s_drop_5s_later", BOTH | WAITS, probe_ignored, {} },
-	{ "default_idle_for_115s", LISTENER | WAITS, we_probe, { 0, 5000 } },
+	{ "default_idle_for_119s", LISTENER | WAITS, we_probe, { 0, 1000 } },
+	{ "default_probes_twice", LISTENER | WAITS, module_probes, {} },
 	{ "default_negotiation_120s", CONNECTOR | WAITS, no_negotiation, {} },
 	{ "default_negotiation_5s", LISTENER | WAITS, no_negotiation, {} },
 	{ "ms17_slow_request", LISTENER | WAITS, slow_request, {} },
 	{ "ms18_no_negotiation", BOTH | WAITS, no_negotiation, { 3000 } },
 	{ "ms34_peer_probes", BOTH | WAITS, we_probe, { 8000, 4000 } },
-	{ "ms35_module_probes", BOTH | WAITS, module_probes, {} },
+	{ "ms35_module_probes", BOTH | WAITS, module_probes, { 4000 } },
 	{ "ms36_probe_ignored", BOTH | WAITS, probe_ignored, { 3000, 2000 } },
 	{ "keepalive_never_granted", LISTENER | WAITS, never_granted, {} },
 	{ "keepalive_total_loss", BOTH | WAITS | ROCE, total_loss, {} },
