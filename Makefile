@@ -13,7 +13,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: modules clean help python setup test
 
-modules: ## build smbdirect.ko (the default) [KDIR=kernel build directory] [ARCH=um]
+modules: ## build smbdirect.ko and smbdirect_perf.ko (the default) [KDIR=kernel build directory] [ARCH=um]
 	@test -f "$(KDIR)/Makefile" -a -f "$(KDIR)/include/config/auto.conf" || { \
 		echo "There are no configured kernel headers in $(KDIR)."; \
 		echo "Install them (apt install linux-headers-$$(uname -r)),"; \
