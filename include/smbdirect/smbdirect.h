@@ -290,7 +290,8 @@ typedef void (*smbdirect_notify_t)(void *context);
  * @addr: an IPv4 or IPv6 address, or a wildcard. Port 0 means each fabric's
  *	own port: 445 for InfiniBand and RoCE, 5445 for iWARP
  * @backlog: most connections not yet accepted, negotiated or not; more are
- *	refused. 0 means 128; at most 1024
+ *	refused, but for as many again from peers that have none waiting. 0 means
+ *	128; at most 1024. The module's parameters set further limits
  * @options: for the connections, or NULL; copied
  *
  * A wildcard listener needs no device, and serves those that appear later.
