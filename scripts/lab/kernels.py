@@ -29,15 +29,16 @@ class Recipe:
     configs: tuple[str, ...]
     core_minutes: int
     stack_scan: bool = False
+    stock_smb: bool = True  # the kernel's own cifs, ksmbd and smbdirect: a sixth of the build
 
 
 CURRENT = Series("7.3", "trixie-backports", "SMBDIRECT_LINUX")
 LTS = Series("6.12", None, "SMBDIRECT_LINUX_LTS")
 RECIPES = {
     "fast": Recipe(CURRENT, ("base",), 14),
-    "checked": Recipe(CURRENT, ("base", "checked"), 20, stack_scan=True),
+    "checked": Recipe(CURRENT, ("base", "checked"), 18, stack_scan=True, stock_smb=False),
     "lts": Recipe(LTS, ("base", "lts"), 14),
-    "smp": Recipe(CURRENT, ("base", "smp"), 16),
+    "smp": Recipe(CURRENT, ("base", "smp"), 14, stock_smb=False),
 }
 
 
@@ -93,7 +94,7 @@ def configure(target: Kernel, wanted: str) -> None:
 
 def compile_with_progress(target: Kernel, recipe: Recipe) -> None:
     log = target.path / "build.log"
-    flags = []
+    flags = [] if recipe.stock_smb else ["CONFIG_CIFS=", "CONFIG_SMB_SERVER=", "CONFIG_SMBDIRECT="]
     if recipe.stack_scan:
         flags.append(f"CFLAGS_stacktrace.o=-include {shutil.copy(STACK_SCAN, target.path)}")
     start = time.monotonic()
