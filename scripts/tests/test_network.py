@@ -13,6 +13,7 @@ from lab import smb
 DOCTOR = f"{lab.ROOT}/scripts/smbdirectctl/smbdirectctl doctor --json"
 # The most that I/O may stall once there is a path, in seconds.
 PATIENCE = {"rxe": 15, "siw": 30}
+SUBNETS = ("192.0.2", "198.51.100")
 WRITERS = "0123"
 # Each thread prints its name for a block that reads back right, and X for one that does not.
 LOAD = f"""
@@ -33,7 +34,7 @@ for name in "{WRITERS}":
 
 
 class Site:
-    """Two hosts, each with two ports on one switch. Path N is 10.0.N.0/24, on ethN."""
+    """Two hosts, each with two ports on one switch. Path N is on ethN, with its own subnet."""
 
     def __init__(self, client, server, driver):
         self.client, self.server, self.driver = client, server, driver
@@ -51,7 +52,7 @@ class Site:
         self.ksmbd = smb.Server(server, ["server multi channel support = yes"])
 
     def address(self, guest, path=0):
-        return f"10.0.{path}.{1 if guest is self.client else 2}"
+        return f"{SUBNETS[path]}.{1 if guest is self.client else 2}"
 
     @contextmanager
     def mounted(self, options):
