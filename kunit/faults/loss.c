@@ -184,6 +184,25 @@ static void downed_link_is_noticed(struct kunit *test)
 	KUNIT_EXPECT_LT(test, outage(test, "ip link set $d down"), 0);
 }
 
+static ssize_t send_request(struct smbdirect_conn *conn, struct copy_request *request)
+{
+	struct kvec vec = { request, sizeof(*request) };
+	struct smbdirect_msg msg = {};
+	struct iov_iter iter;
+
+	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, vec.iov_len);
+	return smbdirect_conn_send(conn, &msg, &iter, 0, FX_PATIENCE);
+}
+
+static ssize_t await_reply(struct smbdirect_conn *conn, struct copy_request *request)
+{
+	struct kvec vec = { request, sizeof(*request) };
+	struct iov_iter iter;
+
+	iov_iter_kvec(&iter, ITER_DEST, &vec, 1, vec.iov_len);
+	return smbdirect_conn_recv(conn, NULL, &iter, MSG_WAITALL, FX_PATIENCE);
+}
+
 /* Has the peer read one region and write it to another. */
 static int copy_through_peer(struct kunit *test, struct smbdirect_conn *conn, u32 seed)
 {
@@ -193,16 +212,10 @@ static int copy_through_peer(struct kunit *test, struct smbdirect_conn *conn, u3
 	struct fx_region from = fx_register(test, conn, buffers[0], SMBDIRECT_REMOTE_READ);
 	struct fx_region to = fx_register(test, conn, buffers[1], SMBDIRECT_REMOTE_WRITE);
 	struct copy_request request = { *from.descs, *to.descs };
-	struct kvec vec = { &request, sizeof(request) };
-	struct smbdirect_msg msg = {};
-	struct iov_iter iter;
-	ssize_t ret;
+	ssize_t ret = send_request(conn, &request);
 
-	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, vec.iov_len);
-	ret = smbdirect_conn_send(conn, &msg, &iter, 0, FX_PATIENCE);
-	iov_iter_kvec(&iter, ITER_DEST, &vec, 1, vec.iov_len);
 	if (ret > 0)
-		ret = smbdirect_conn_recv(conn, NULL, &iter, MSG_WAITALL, FX_PATIENCE);
+		ret = await_reply(conn, &request);
 	fx_deregister(test, from.handle);
 	fx_deregister(test, to.handle);
 	if (ret < 0)
@@ -315,6 +328,28 @@ static void registrations_survive_a_retransmission(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, copy_through_peer(test, conn, 2), 0);
 }
 
+/* For iWARP, where the response waits in TCP's queue. */
+static void deregistered_pages_are_not_sent(struct kunit *test)
+{
+	struct smbdirect_conn *conn = connect_to_peer(test, NULL);
+	struct fx_buffer *source = fx_buffer(test, NULL, SZ_8K, 1);
+	struct fx_buffer *sink = fx_buffer(test, NULL, SZ_8K, 0);
+	struct fx_region from = fx_register(test, conn, source, SMBDIRECT_REMOTE_READ);
+	struct fx_region to = fx_register(test, conn, sink, SMBDIRECT_REMOTE_WRITE);
+	struct copy_request request = { *from.descs, *to.descs };
+
+	impair_cable(test, "delay 2s");
+	KUNIT_ASSERT_GT(test, send_request(conn, &request), 0);
+	fx_shell(test, "for i in $(seq 600); do %s && exit; sleep 0.05; done; false",
+		 "ss -Htn | awk '$3 > 8192' | grep -q .");
+	/* The seam poisons what it unmaps. */
+	fx_deregister(test, from.handle);
+
+	KUNIT_ASSERT_GT(test, await_reply(conn, &request), 0);
+	fx_deregister(test, to.handle);
+	KUNIT_EXPECT_TRUE(test, fx_buffer_is(sink, 1));
+}
+
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(connect_gives_up, stage_gen_params),
 	KUNIT_CASE_PARAM(connect_can_be_killed, stage_gen_params),
@@ -322,6 +357,7 @@ static struct kunit_case loss_cases[] = {
 	KUNIT_CASE(close_delivers_over_a_slow_link),
 	KUNIT_CASE(paused_reader_on_a_slow_link_is_kept),
 	KUNIT_CASE(registrations_survive_a_retransmission),
+	KUNIT_CASE(deregistered_pages_are_not_sent),
 	KUNIT_CASE(dead_path_is_noticed),
 	KUNIT_CASE(dead_peer_is_noticed),
 	KUNIT_CASE(removed_address_is_noticed),

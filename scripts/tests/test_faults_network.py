@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.smp, pytest.mark.xdist_group("faults-network")]
 
 TRAFFIC = "fault_loss.traffic_is_right_or_ends"
 LINK_DOWN = "fault_loss.downed_link_is_noticed"
+IWARP_PAGES = "fault_loss.deregistered_pages_are_not_sent"
 # What netem does, and whether the connection has to live through it.
 DAMAGE = {
     "light_loss": ("loss 0.1%", False),
@@ -55,9 +56,15 @@ def test_fault_damaged_network(guests, damage, direction):
 
 
 @pytest.mark.parametrize("case", [case for case in rig.cases("loss")
-                                  if case not in (TRAFFIC, LINK_DOWN)])
+                                  if case not in (TRAFFIC, LINK_DOWN, IWARP_PAGES)])
 def test_fault_cut_cable(guests, case):
     run(guests, case)
+
+
+def test_fault_siw_sends_no_page_after_it_is_deregistered():
+    with lab.pair(rig.build("fast"), driver="siw") as guests:
+        guests[1].load(rig.ECHO)
+        run(guests, IWARP_PAGES)
 
 
 def test_fault_unload_with_live_peers(guests):

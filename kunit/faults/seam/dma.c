@@ -263,6 +263,8 @@ void seam_unmap_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 		each->length = entry->length;	/* which may double as the DMA length */
 		if (entry->shadow && list->dir != DMA_TO_DEVICE)
 			memcpy(entry->data, entry->shadow, entry->length);
+		if (entry->shadow)
+			memset(entry->shadow, POISON, entry->length);
 	}
 	for (entry = list->entries; entry < list->entries + list->nents; entry++)
 		if (entry->allocated)
