@@ -40,6 +40,8 @@ void smbdirect_conn_review_linger(struct smbdirect_conn *conn)
 /* Does a later failure say more than the first? */
 static bool explains_end(const struct smbdirect_conn *conn, enum smbdirect_cause cause)
 {
+	lockdep_assert_held(&conn->lock);
+
 	/* A close that loses data is no longer routine. */
 	if (conn->cause == SMBDIRECT_CAUSE_SHUTDOWN)
 		return conn->linger && cause != SMBDIRECT_CAUSE_PEER_CLOSED;
@@ -148,7 +150,7 @@ void smbdirect_wait(struct smbdirect_conn *conn)
 	smbdirect_sleep(conn, &conn->wait, TASK_UNINTERRUPTIBLE, &timeout);
 }
 
-/* Undoes conn->users++, which is allowed only while there is no error. */
+/* Undoes conn->users++, which is allowed only while smbdirect_may_post(). */
 void smbdirect_conn_leave(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);

@@ -42,6 +42,7 @@
  */
 static void fail_flushed(struct smbdirect_conn *conn)
 {
+	lockdep_assert_held(&conn->lock);
 	if (!conn->error && conn->state == SMBDIRECT_CONNECTED &&
 	    conn->params.fabric == SMBDIRECT_FABRIC_IB)
 		smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_RDMA_ERROR,
@@ -55,6 +56,7 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what)
 {
 	bool was_up = (conn->error ? conn->stage : conn->state) == SMBDIRECT_CONNECTED;
 
+	lockdep_assert_held(&conn->lock);
 	smbdirect_fail_locked(conn, -ETIMEDOUT,
 			      was_up ? SMBDIRECT_CAUSE_PACKET_LOSS : SMBDIRECT_CAUSE_UNREACHABLE,
 			      "%s was never acknowledged: the peer is gone, or packets are lost (check MTU and flow control)",
@@ -104,6 +106,7 @@ void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr)
 /* A part of the chain may have been taken, so only the drain frees any of it. */
 static int post_failed(struct smbdirect_conn *conn, int error)
 {
+	lockdep_assert_held(&conn->lock);
 	if (error == -ENOTCONN)
 		fail_flushed(conn);
 	else

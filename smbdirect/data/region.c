@@ -71,6 +71,7 @@ static u32 count_region_wr(struct smbdirect_conn *conn, struct ib_send_wr *wr, b
 {
 	struct smbdirect_regions *regions = conn->regions;
 
+	lockdep_assert_held(&conn->lock);
 	smbdirect_share_take(conn, &regions->share, wr, &regions->marks[regions->next], signal);
 	if (++regions->next == regions->share.size)
 		regions->next = 0;
@@ -167,6 +168,7 @@ void smbdirect_regions_invalidated(struct smbdirect_conn *conn, u32 token)
 {
 	struct smbdirect_region *region = smbdirect_mr_find(conn, token);
 
+	lockdep_assert_held(&conn->lock);
 	if (!region)
 		return;
 	WRITE_ONCE(region->valid, false);
@@ -177,6 +179,7 @@ void smbdirect_regions_invalidated(struct smbdirect_conn *conn, u32 token)
 
 static void await_place(struct smbdirect_conn *conn, u32 place)
 {
+	lockdep_assert_held(&conn->lock);
 	while (!conn->error && !has_completed(conn, place))
 		smbdirect_wait(conn);
 }

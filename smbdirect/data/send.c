@@ -241,8 +241,16 @@ static unsigned long stall_deadline(struct smbdirect_conn *conn)
 	return tx->stalled_at + smbdirect_stall_limit(conn);
 }
 
+/* Is a message half sent, and its sender waiting for the callback? */
+static bool owner_is_stuck(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->tx->msg && conn->tx->wanted && !send_room(conn);
+}
+
 static int fail_stalled(struct smbdirect_conn *conn)
 {
+	lockdep_assert_held(&conn->lock);
 	return smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_CREDIT_TIMEOUT,
 				     "the peer took no more of a message for %u ms",
 				     jiffies_to_msecs(smbdirect_stall_limit(conn)));
@@ -255,11 +263,11 @@ static void stall_expired(struct timer_list *timer)
 	struct smbdirect_conn *conn = tx->conn;
 
 	guard(spinlock_irqsave)(&conn->lock);
-	if (conn->error || !tx->stalled_at)
+	if (conn->error || !(tx->stalled_at || tx->wanted || tx->turn_wanted))
 		return;
 	if (time_before(jiffies, stall_deadline(conn)))
 		mod_timer(timer, stall_deadline(conn));
-	else if (tx->msg && tx->wanted && !send_room(conn))
+	else if (owner_is_stuck(conn))
 		fail_stalled(conn);
 	else
 		smbdirect_notify(conn);
@@ -321,6 +329,8 @@ static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirec
 		return -EAGAIN;
 	}
 	if (!msg->done) {
+		if (owner_is_stuck(conn))
+			return fail_stalled(conn);
 		/* The caller has been told, so its next try gets the full time. */
 		tx->stalled_at = 0;
 		return -ETIMEDOUT;

@@ -7,7 +7,7 @@
  * are posted as room allows and reaped in order, so no transfer is too large.
  *
  * The caller counts as a user of the QP only while it prepares an operation, and
- * from its success until it is reaped. Once the connection has failed, those still
+ * from its success until it is reaped. Once nothing may be posted, those still
  * posted are the teardown's, which ends them when the device has stopped.
  */
 
@@ -64,7 +64,7 @@ static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	guard(spinlock_irqsave)(&conn->lock);
 	op->succeeded = smbdirect_queue_check(conn, wc, "an RDMA Read or Write");
-	if (conn->error)
+	if (!smbdirect_may_post(conn))
 		return;
 
 	conn->transfers->completed++;
@@ -128,6 +128,8 @@ static void unreserve_op(struct transfer *t, const struct op *op)
 	if (!op->aborted)
 		smbdirect_conn_leave(conn);
 	smbdirect_wake(conn, &conn->wait);
+	/* The probe may have been waiting for a Read's place. */
+	smbdirect_conn_review_linger(conn);
 }
 
 /* Waits for the oldest operation, and frees it. */

@@ -155,8 +155,10 @@ smbdirect_connection_register_mr_io(struct smbdirect_socket *sock, struct iov_it
 	if (!conn)
 		return NULL;
 
-	handle = mempool_alloc(handles, GFP_NOIO);
-	if (smbdirect_upper_register(conn, &handle->upper, iter, peer_writes)) {
+	/* The reserve may be refilled only by a reconnect, which waits for us. */
+	while (!(handle = mempool_alloc(handles, GFP_NOWAIT)) && !smbdirect_conn_error(conn))
+		memalloc_retry_wait(GFP_NOIO);
+	if (handle && smbdirect_upper_register(conn, &handle->upper, iter, peer_writes)) {
 		mempool_free(handle, handles);
 		handle = NULL;
 	}

@@ -135,6 +135,7 @@ static void take_accepted_depths(struct smbdirect_conn *conn,
 	struct smbdirect_depths peer = peer_depths(param), ours = our_depths(conn);
 	struct smbdirect_depths header;
 
+	lockdep_assert_held(&conn->lock);
 	if (conn->params.fabric == SMBDIRECT_FABRIC_IB) {
 		smbdirect_depths_agree(&ours, peer);
 	} else {

@@ -49,7 +49,7 @@ struct whole_conn {
 	struct smbdirect_path path;
 	struct smbdirect_handshake handshake;
 	struct smbdirect_dialler dialler;
-	bool holds_module;	/* only the teardown uses this */
+	bool holds_module;	/* set under the lock, while it lingers */
 };
 
 /* Past CLOSE_WAIT, only while none of the consumer's memory is at stake. */
@@ -57,7 +57,7 @@ static bool may_linger_on(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
 	return conn->linger && conn->path->delivered < conn->stats.sent_fragments &&
-	       !conn->stats.regions_used && list_empty(&conn->transfers->posted);
+	       !conn->stats.regions_used && !conn->users && list_empty(&conn->transfers->posted);
 }
 
 /* Once this has returned false, nothing is posted or queues the teardown again. */
@@ -122,13 +122,8 @@ static void tear_down_conn(struct work_struct *work)
 	bool reached = conn->stage >= SMBDIRECT_NEGOTIATING;
 	unsigned int noio;
 
-	if (keeps_lingering(conn)) {
-		/* The consumer may be gone before we are called again. */
-		if (!whole->holds_module)
-			__module_get(THIS_MODULE);
-		whole->holds_module = true;
+	if (keeps_lingering(conn))
 		return;
-	}
 	noio = memalloc_noio_save();
 
 	/* A connect may be stuck in the driver, and its caller wants to know. */
@@ -249,12 +244,18 @@ smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
 
 void smbdirect_conn_close(struct smbdirect_conn *conn)
 {
+	struct whole_conn *whole = container_of(conn, struct whole_conn, conn);
 	bool in_background = false;
 
 	smbdirect_conn_shutdown(conn);
 	if (!wait_for_completion_timeout(&conn->released, CLOSE_WAIT)) {
 		guard(spinlock_irq)(&conn->lock);
 		in_background = may_linger_on(conn);
+		/* The consumer may be unloaded before the teardown has finished. */
+		if (in_background) {
+			__module_get(THIS_MODULE);
+			whole->holds_module = true;
+		}
 	}
 	if (!in_background)
 		wait_for_completion(&conn->released);

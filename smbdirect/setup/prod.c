@@ -24,6 +24,7 @@ static void post_prod(struct smbdirect_conn *conn)
 		.wr.num_sge = conn->passive,
 	};
 
+	lockdep_assert_held(&conn->lock);
 	smbdirect_queue_post_send(conn, &empty.wr);
 }
 
