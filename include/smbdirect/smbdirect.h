@@ -731,7 +731,7 @@ int smbdirect_device_addresses(struct net *net,
 /**
  * smbdirect_device_by_netdev() - find the RDMA port behind an interface
  * @netdev: the interface: the port's own, IPoIB, or any stack of bridges,
- *	VLANs and bonds above one. Above rxe or siw, only a VLAN is usable
+ *	VLANs and bonds above one. Above rxe or iWARP, only a VLAN is usable
  * @fabric: the family to look in
  * @info: gets the port; may be NULL
  *

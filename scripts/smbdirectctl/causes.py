@@ -64,7 +64,11 @@ def remedy(host: Host, failure: Record) -> Remedy:
     peer = split_endpoint(failure["peer"])[0]
     if cause == "no-device":
         netdev = host.interface_to(peer)
-        if any(netdev in host.stack(port["netdev"]) for port in host.ports):
+        for port in host.ports:
+            if netdev in fabric.stranded(host, port):
+                if misplaced := fabric.check_placement(host, port):
+                    return f"{misplaced.summary}. {misplaced.advice}", [*misplaced.commands], []
+        if any(netdev in fabric.served(host, port) for port in host.ports):
             return f"{netdev} has an RDMA device now: try again.", [], []
         advice = fabric.DRIVER_ADVICE
         if host.ports:

@@ -57,39 +57,74 @@ def link_remedy(host: Host, netdev: str | None) -> tuple[str, list[str]]:
             "as opensm, somewhere on the fabric.", ["rdma link show"])
 
 
-def barriers(host: Host, port: Record) -> list[str]:
-    """Name what keeps packets from a software device: any interface above it but a VLAN."""
-    if not software_driver(host, port):
-        return []
-    return [name for name in host.stack(port["netdev"])[1:]
-            if "DEVTYPE=vlan" not in host.read(f"/sys/class/net/{name}/uevent").split()]
+def is_vlan(host: Host, netdev: str) -> bool:
+    return "DEVTYPE=vlan" in host.read(f"/sys/class/net/{netdev}/uevent").split()
+
+
+def beneath_vlans(host: Host, netdev: str) -> str:
+    """Name the interface itself or, for a VLAN, the first one beneath it that is none."""
+    lower = [name.removeprefix("lower_") for name in host.names(f"/sys/class/net/{netdev}")
+             if name.startswith("lower_")]
+    return beneath_vlans(host, lower[0]) if lower and is_vlan(host, netdev) else netdev
+
+
+def unenslaved(host: Host, port: Record) -> list[str]:
+    return [name for name in host.stack(port["netdev"])
+            if not host.exists(f"/sys/class/net/{name}/master")]
 
 
 def served(host: Host, port: Record) -> list[str]:
-    """Name the interfaces through which a port can be reached."""
-    cut_off = {name for barrier in barriers(host, port) for name in host.stack(barrier)}
-    return [name for name in host.stack(port["netdev"]) if name not in cut_off
-            and not (cut_off and host.exists(f"/sys/class/net/{name}/master"))]
+    """Name the interfaces that can use a port: for iWARP and rxe, its own and its VLANs."""
+    if port["fabric"] != "iwarp" and not software_driver(host, port):
+        return host.stack(port["netdev"])
+    return [name for name in unenslaved(host, port)
+            if port["netdev"] in (name, beneath_vlans(host, name))]
+
+
+def stranded(host: Host, port: Record) -> list[str]:
+    """Name the interfaces above a port that can use neither it nor another."""
+    # Of the RoCE ports beneath an address, the kernel takes the oldest, even if it is useless.
+    age = host.ports.index(port)
+    rivals = [other for index, other in enumerate(host.ports)
+              if index <= age or "iwarp" in (port["fabric"], other["fabric"])]
+    reached = {name for other in rivals for name in served(host, other)}
+    return [name for name in unenslaved(host, port) if name not in reached]
 
 
 def check_placement(host: Host, port: Record) -> Finding | None:
-    def has_address(names: list[str]) -> bool:
-        return any(routable(host.addresses(name)) for name in names)
+    def addressed(names: list[str]) -> list[str]:
+        return [name for name in names if routable(host.addresses(name))]
 
-    taken = {other["netdev"] for other in host.ports}
-    tops = [name for name in barriers(host, port) if name not in taken]
-    in_use = [name for name in tops if has_address(host.stack(name))]
-    if not tops:
+    cut_off = stranded(host, port)
+    in_use = addressed(served(host, port))
+    wanting = addressed(cut_off) or ([] if in_use else cut_off)
+    if not wanting:
         return None
-    top = (in_use or tops)[-1]
+    top = beneath_vlans(host, wanting[-1])
+    driver = software_driver(host, port)
+    if not driver:
+        return Finding("interface", "warn" if in_use else "fail",
+                       f"{port['device']} is iWARP, and does not work beneath {top}",
+                       f"Take {port['netdev']} out from beneath it, and put an address on "
+                       f"{port['netdev']} or on a VLAN of it.")
+
     summary = f"{port['device']} is software, and does not work beneath {top}"
-    if not has_address(served(host, port)):
-        return Finding("interface", "fail", summary, "Put it on that interface instead.",
-                       recreate(host, port, top))
+    has_one = any((other["netdev"], other["fabric"]) == (top, port["fabric"])
+                  for other in host.ports)
     if not in_use:
-        return None
-    return Finding("interface", "warn", summary, "Give that interface a device of its own.",
-                   [software_device(host, top, software_driver(host, port) or "rxe")])
+        delete, add = recreate(host, port, top)
+        if has_one:
+            return Finding("interface", "fail", summary,
+                           "Delete it: it hides that interface's own device.", [delete])
+        return Finding("interface", "fail", summary, "Put it on that interface instead.",
+                       [delete, add])
+    commands = [] if has_one else [software_device(host, top, driver)]
+    if driver == "siw":
+        return Finding("interface", "warn", summary, "Give that interface a device of its own.",
+                       commands)
+    return Finding("interface", "warn", summary, "That interface needs a device of its own, "
+                   f"older than {port['device']}. Making {port['device']} anew drops its "
+                   "connections.", commands + recreate(host, port, port["netdev"]))
 
 
 def check_port(host: Host, port: Record) -> Iterator[Finding]:

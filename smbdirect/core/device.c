@@ -56,7 +56,7 @@ static DEFINE_MUTEX(devices_lock);
 static ATOMIC_NOTIFIER_HEAD(watchers);
 
 const char smbdirect_device_misplaced[] =
-	"a software RDMA device works beneath a VLAN, but not beneath a bridge, a bond or the like";
+	"iWARP and software RoCE work beneath a VLAN, but not beneath a bridge, a bond or the like";
 
 const char *smbdirect_device_unusable(const struct ib_device *device)
 {
@@ -137,14 +137,19 @@ static bool is_beneath(const struct port *port, struct net_device *netdev)
 	return serves_ipoib(port, netdev);
 }
 
-/* Do packets for @netdev get to the port, which is beneath it? */
+/* Can connections through @netdev use the port, which is beneath it? */
 static bool receives_for(const struct port *port, const struct net_device *netdev)
 {
-	if (!smbdirect_quirks_of(port->device)->only_beneath_vlans || serves_ipoib(port, netdev))
+	/* The connection manager has the same limit for every iWARP device. */
+	bool limited = smbdirect_quirks_of(port->device)->only_beneath_vlans ||
+		       smbdirect_device_is(port->device, SMBDIRECT_FABRIC_IWARP);
+
+	if (!limited || serves_ipoib(port, netdev))
 		return true;
 	if (netif_is_any_bridge_port(netdev) || netif_is_lag_port(netdev))
 		return false;
-	return port->netdev == (is_vlan_dev(netdev) ? vlan_dev_real_dev(netdev) : netdev);
+	return port->netdev == netdev ||
+	       (is_vlan_dev(netdev) && port->netdev == vlan_dev_real_dev(netdev));
 }
 
 /* Devices are usually shared by all namespaces, but interfaces are not. */

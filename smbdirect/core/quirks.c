@@ -28,8 +28,6 @@ static const struct {
 		.max_read_pages = 16,
 	} },
 	{ RDMA_DRIVER_SIW, {
-		/* cma_validate_port() matches it to no other. */
-		.only_beneath_vlans = true,
 		/* It finishes a Read response, and takes an rkey ahead of its REG_MR. */
 		.weak_remote_invalidation = true,
 		/* It splices them into the socket, unless they are slab. */
