@@ -56,7 +56,8 @@ static void each_direction_is_agreed_by_itself(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, client->recv_credits, 7);
 	KUNIT_EXPECT_EQ(test, server->send_credits, 9);
 	KUNIT_EXPECT_EQ(test, client->initiator_depth, 2);
-	KUNIT_EXPECT_EQ(test, server->responder_resources, 2);
+	KUNIT_EXPECT_EQ(test, server->responder_resources,
+			server->fabric == SMBDIRECT_FABRIC_IWARP ? 8 : 2);
 	KUNIT_EXPECT_EQ(test, server->initiator_depth, 8);
 	KUNIT_EXPECT_GE(test, client->responder_resources, 8);
 

@@ -69,18 +69,19 @@ static void agree_depths(struct input *in)
 	struct smbdirect_depths reported = { take(in, 1), take(in, 1) }, header;
 	size_t size = take(in, 1) % 12;
 	void *data = take_bytes(in, size, size);
-	int ret = smbdirect_depths_accept_iwarp(&ours, reported, data, size);
+	u8 max_ird = before.ird | take(in, 1);
+	int ret = smbdirect_depths_accept_iwarp(&ours, max_ird, reported, data, size);
 	u8 reply[SMBDIRECT_DEPTHS_SIZE];
 
-	assert(ours.ird <= before.ird && ours.ord <= before.ord);
+	assert(ours.ird <= (ret > 0 ? max_ird : before.ird) && ours.ord <= before.ord);
 	assert(ret < 0 || !reported.ird || !reported.ord || ours.ord <= reported.ird);
-	if (ret >= 0 && smbdirect_depths_decode(&header, data, size))
-		assert(ours.ord <= header.ird);
+	assert(!ret == !smbdirect_depths_decode(&header, data, size));
+	assert(ret <= 0 || ours.ord <= header.ird);
 	if (ret > 0 && ours.ird) {
 		smbdirect_depths_encode(reply, ours);
 		assert(smbdirect_depths_decode(&header, reply, sizeof(reply)));
 		assert(header.ird == ours.ird && header.ord == ours.ord);
-		assert(ours.ird == ours.ord || (reported.ird && !reported.ord));
+		assert(ours.ird >= ours.ord || ours.ird == max_ird);
 	}
 	free(data);
 }

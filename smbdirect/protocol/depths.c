@@ -55,17 +55,19 @@ void smbdirect_depths_agree(struct smbdirect_depths *ours,
 			    struct smbdirect_depths peer)
 {
 	ours->ord = min(ours->ord, peer.ird);
-	/* A peer that never reads says 0, which not every device accepts. */
-	if (peer.ord)
-		ours->ird = min(ours->ird, peer.ord);
+	/*
+	 * On InfiniBand our IRD becomes the peer's ORD, which its card must allow.
+	 * A peer that never reads says 0, which not every device accepts.
+	 */
+	ours->ird = min_t(u8, ours->ird, peer.ord ?: 1);
 }
 
 /*
- * Lowers @ours for an iWARP request, given the peer's depths as the connection
- * manager @reported them. Returns 1 if the reply needs a header, 0 if it does
- * not, or -EINVAL if the request has to be rejected.
+ * Settles @ours for an iWARP request, given the most that our device allows and
+ * the peer's depths as the connection manager @reported them. Returns an
+ * enum smbdirect_depths_header, or -EINVAL if the request has to be rejected.
  */
-int smbdirect_depths_accept_iwarp(struct smbdirect_depths *ours,
+int smbdirect_depths_accept_iwarp(struct smbdirect_depths *ours, u8 max_ird,
 				  struct smbdirect_depths reported,
 				  const void *data, size_t len)
 {
@@ -74,23 +76,22 @@ int smbdirect_depths_accept_iwarp(struct smbdirect_depths *ours,
 	if (!smbdirect_depths_decode(&header, data, len)) {
 		if (reported.ird || reported.ord)
 			smbdirect_depths_agree(ours, reported);
-		return 0;
+		return SMBDIRECT_DEPTHS_NO_HEADER;
 	}
 	if (!header.ird)
 		return -EINVAL;
 
 	smbdirect_depths_agree(ours, header);
-	if (header.ird == reported.ird && header.ord == reported.ord)
-		return 0;
-
-	/* Some drivers report only their own IRD: answer as Linux peers expect. */
-	if (reported.ird && !reported.ord && header.ord)
-		return 1;
-
-	/* 6.1 and 6.2 order the reply's words differently: make them equal. */
 	if (reported.ird)
 		ours->ord = min(ours->ord, reported.ird);
-	ours->ird = min(ours->ird, ours->ord);
-	ours->ord = ours->ird;
-	return 1;
+
+	/*
+	 * 6.1 and 6.2 order the reply's words differently. Read either way, it
+	 * is safe if the IRD is no less than the ORD.
+	 */
+	ours->ird = max(ours->ird, min(ours->ord, max_ird));
+
+	if (header.ird == reported.ird && header.ord == reported.ord)
+		return SMBDIRECT_DEPTHS_HEADER_AGREES;
+	return SMBDIRECT_DEPTHS_HEADER_DIFFERS;
 }

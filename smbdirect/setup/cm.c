@@ -110,10 +110,11 @@ int smbdirect_cm_take_request(struct smbdirect_conn *conn,
 			      const struct rdma_conn_param *param)
 {
 	struct smbdirect_depths peer = peer_depths(param), ours = our_depths(conn);
-	int ret = 0;
+	u8 max_ird = min_t(u32, conn->device->attrs.max_qp_rd_atom, U8_MAX);
+	int ret = SMBDIRECT_DEPTHS_NO_HEADER;
 
 	if (conn->params.fabric == SMBDIRECT_FABRIC_IWARP)
-		ret = smbdirect_depths_accept_iwarp(&ours, peer, param->private_data,
+		ret = smbdirect_depths_accept_iwarp(&ours, max_ird, peer, param->private_data,
 						    param->private_data_len);
 	else
 		smbdirect_depths_agree(&ours, peer);
@@ -122,10 +123,10 @@ int smbdirect_cm_take_request(struct smbdirect_conn *conn,
 				      "IRD in the private data is 0");
 
 	/* Not every driver obeys depths that its own handshake did not carry. */
-	if (ret)
+	if (ret == SMBDIRECT_DEPTHS_HEADER_DIFFERS)
 		conn->transfers->reads = ours.ord;
 	set_our_depths(conn, ours);
-	conn->path->peer_answers_reads = peer.ird && ours.ord;
+	conn->path->peer_answers_reads = (peer.ird || ret) && ours.ord;
 	return ret;
 }
 
@@ -146,8 +147,9 @@ static void take_accepted_depths(struct smbdirect_conn *conn,
 		if (smbdirect_depths_decode(&header, param->private_data,
 					    param->private_data_len)) {
 			/* The device has not seen the header, so we must count. */
+			if (header.ird < ours.ord)
+				conn->transfers->reads = header.ird;
 			smbdirect_depths_agree(&ours, header);
-			conn->transfers->reads = ours.ord;
 			peer = header;
 		}
 	}

@@ -42,6 +42,8 @@ static void unequal_depths(const u32 *arg)
 	options.responder_resources = arg[2];
 	c = establish(&usual_offer);
 	check_that(c->link.theirs.ird, >=, MIN(arg[1], limit));
+	if (module_listens)
+		check_that(c->link.theirs.ird, <=, MAX(arg[1], 1));
 	check_that(c->link.theirs.ord, ==, module_listens ? MIN(arg[0], limit) : limit);
 	check_depth(c, allowed(arg[0], limit));
 }
@@ -84,7 +86,7 @@ static void header_changes_nothing(const u32 *arg)
 	check_depth(c, allowed(16, DEFAULT_DEPTH));
 }
 
-/* arg[4]: the depth that must come of it. A reply suits both 6.1 and 6.2. */
+/* arg[4]: the ORD that must come of it. With no lower an IRD, a reply suits 6.1 and 6.2. */
 static void header_rules(const u32 *arg)
 {
 	struct conn *c;
@@ -92,7 +94,7 @@ static void header_rules(const u32 *arg)
 	set_private_data(arg);
 	c = establish(&usual_offer);
 	if (module_listens) {
-		check_that(their_word(c, 0), ==, arg[4]);
+		check_that(their_word(c, 0), ==, MAX(arg[4], MIN(arg[3], DEFAULT_DEPTH)));
 		check_that(their_word(c, 1), ==, arg[4]);
 	}
 	check_depth(c, arg[4]);
@@ -134,13 +136,15 @@ const struct test_case depth_cases[] = {
 	{ "private_data_none", BOTH | IWARP, header_changes_nothing, { 0 } },
 	{ "private_data_short", BOTH | IWARP, header_changes_nothing, { 7, BIG, 2, 2 } },
 	{ "private_data_zeroes", BOTH | IWARP, header_changes_nothing, { 8, BIG, 0, 0 } },
-	{ "private_data_agrees", LISTENER | IWARP, header_changes_nothing, { 8, BIG, 16, 8 } },
-	{ "private_data_agrees_little_endian", LISTENER | IWARP, header_changes_nothing,
-	  { 8, LITTLE, 16, 8 } },
+	{ "private_data_agrees", LISTENER | IWARP, header_rules, { 8, BIG, 16, 8, 16 } },
+	{ "private_data_agrees_little_endian", LISTENER | IWARP, header_rules,
+	  { 8, LITTLE, 16, 8, 16 } },
 	{ "private_data_big_endian", BOTH | IWARP, header_rules, { 8, BIG, 4, 4, 4 } },
 	{ "private_data_little_endian", BOTH | IWARP, header_rules, { 8, LITTLE, 4, 4, 4 } },
 	{ "private_data_long", BOTH | IWARP, header_rules, { 40, BIG, 4, 4, 4 } },
-	{ "private_data_unequal", LISTENER | IWARP, header_rules, { 8, BIG, 6, 3, 3 } },
+	{ "private_data_unequal", LISTENER | IWARP, header_rules, { 8, BIG, 6, 3, 6 } },
+	{ "private_data_one_read", LISTENER | IWARP, header_rules, { 8, BIG, 32, 1, 16 } },
+	{ "private_data_reads_more", LISTENER | IWARP, header_rules, { 8, BIG, 3, 6, 3 } },
 	{ "private_data_huge", LISTENER | IWARP, header_rules, { 8, BIG, -1U, -1U, 16 } },
 	{ "private_data_huge_reply", CONNECTOR | IWARP, header_rules, { 8, BIG, -1U, -1U, 32 } },
 	{ "private_data_no_reads", LISTENER | IWARP, header_rejected, { 8, BIG, 0, 4 } },
