@@ -294,7 +294,8 @@ typedef void (*smbdirect_notify_t)(void *context);
  *	128; at most 1024. The module's parameters set further limits
  * @options: for the connections, or NULL; copied
  *
- * A wildcard listener needs no device, and serves those that appear later.
+ * A wildcard listener needs no device, and serves those that appear later. Any
+ * listener follows its addresses to other devices, and repeats a bind that fails.
  * To use siw outside the first namespace, call from inside @net and name an
  * address.
  *

@@ -141,6 +141,23 @@ static void listener_survives_an_address_change(struct kunit *test)
 	fx_ping(test, fx_own_conn(test, client), fx_accept(test, listener));
 }
 
+/* No event says when to try again. */
+static void failed_rebind_is_repeated(struct kunit *test)
+{
+	struct smbdirect_listener *listener = fx_listen(test, &small);
+	struct sockaddr *addr = fx_address(test);
+	struct smbdirect_conn *client;
+
+	seam_fail_all(SEAM_SET_UP_ID);
+	KUNIT_EXPECT_EQ(test, seam_inject_event(SEAM_LISTENER, RDMA_CM_EVENT_ADDR_CHANGE, 0), 1);
+	fx_wait_until(test, seam_caught());
+	KUNIT_ASSERT_PTR_EQ(test, smbdirect_listener_accept(listener, HZ / 2), ERR_PTR(-EAGAIN));
+	seam_disarm();
+	fx_wait_until(test, !IS_ERR(client = smbdirect_conn_connect(&init_net, NULL, addr,
+								     &small)));
+	fx_ping(test, fx_own_conn(test, client), fx_accept(test, listener));
+}
+
 static bool can_connect(struct sockaddr *addr)
 {
 	struct smbdirect_listener *listener;
@@ -242,6 +259,7 @@ static struct kunit_case events_cases[] = {
 	KUNIT_CASE_PARAM(event_while_connecting, event_gen_params),
 	KUNIT_CASE_PARAM(event_wakes_every_waiter, event_gen_params),
 	KUNIT_CASE(listener_survives_an_address_change),
+	KUNIT_CASE(failed_rebind_is_repeated),
 	KUNIT_CASE(device_removal_with_handles_held),
 	KUNIT_CASE_PARAM(device_removal_while_connecting, step_gen_params),
 	{}

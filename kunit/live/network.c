@@ -8,7 +8,9 @@
 #include <linux/netdevice.h>
 #include <linux/nsproxy.h>
 #include <linux/rtnetlink.h>
+#include <net/ipv6.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/iw_cm.h>
 
 #include "live.h"
 
@@ -23,6 +25,8 @@ MODULE_PARM_DESC(driver, "rxe or siw: lets the tests change this host's network"
 #define LINK_LOCAL	"fe80::1"
 #define OTHER		"198.51.100.129"
 #define OTHER_PEER	"198.51.100.130"
+#define OTHER_GLOBAL	"2001:db8:2::1"
+#define ON_VLAN		"203.0.113.129"
 #define UNROUTED	"203.0.113.1"
 
 /* The suite's interfaces: kunit0 has a device, kunit1 has none. */
@@ -417,6 +421,91 @@ static void tcp_server_may_start_after_us(struct kunit *test)
 	reach(test, &init_net, listener, NULL, FIRST);
 }
 
+static int (*real_create_listen)(struct iw_cm_id *id, int backlog);
+static unsigned int refused_wildcards;
+
+/* As erdma does. */
+static int listen_on_ipv4_alone(struct iw_cm_id *id, int backlog)
+{
+	const struct sockaddr_in6 *addr = (void *)&id->local_addr;
+
+	if (addr->sin6_family == AF_INET)
+		return real_create_listen(id, backlog);
+	refused_wildcards += ipv6_addr_any(&addr->sin6_addr);
+	return -EAFNOSUPPORT;
+}
+
+static void restore_listen(void *device)
+{
+	WRITE_ONCE(((struct ib_device *)device)->ops.iw_create_listen, real_create_listen);
+}
+
+static void card_without_ipv6_costs_no_other_address(struct kunit *test)
+{
+	struct smbdirect_listener *listener;
+	struct ib_device *card;
+
+	change(test, "rdma link add kunit1 type siw netdev kunit1", delete_device);
+	change(test, "ip address add " OTHER_GLOBAL "/64 dev kunit1 nodad",
+	       "ip address delete " OTHER_GLOBAL "/64 dev kunit1");
+	card = fx_device(test, "kunit1");
+	real_create_listen = card->ops.iw_create_listen;
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, restore_listen, card), 0);
+	WRITE_ONCE(card->ops.iw_create_listen, listen_on_ipv4_alone);
+
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, fx_parse(test, OTHER_GLOBAL, 0), 0, NULL),
+			-EAFNOSUPPORT);
+	KUNIT_EXPECT_EQ(test, fx_listen_error(&init_net, fx_parse(test, "::", 4445), 0, NULL), 0);
+	listener = listen_on(test, &init_net, "0.0.0.0", SMBDIRECT_OPT_DUAL_STACK);
+	reach(test, &init_net, listener, NULL, OTHER);
+	reach(test, &init_net, listener, NULL, GLOBAL);
+	/* Each wildcard would also be put to such a card that came later, and lose it. */
+	KUNIT_EXPECT_EQ(test, refused_wildcards, 0);
+}
+
+static void wildcard_serves_a_vlan(struct kunit *test)
+{
+	static const char delete_vlan[] = "ip link delete kunit7";
+	struct smbdirect_listener *listener;
+	struct fx_pair before;
+
+	listener = listen_on(test, &init_net, "0.0.0.0", SMBDIRECT_OPT_DUAL_STACK);
+	before = reach(test, &init_net, listener, NULL, FIRST);
+	change(test, "ip link add link kunit0 name kunit7 up type vlan id 7; "
+		     "ip address add " ON_VLAN "/25 dev kunit7; "
+		     "ip address add " OTHER_GLOBAL "/64 dev kunit7 nodad", delete_vlan);
+	reach(test, &init_net, listener, NULL, ON_VLAN);
+	reach(test, &init_net, listener, NULL, OTHER_GLOBAL);
+	reach(test, &init_net, listener, NULL, FIRST);
+
+	undo_now(test, delete_vlan);
+	reach(test, &init_net, listener, NULL, FIRST);
+	fx_ping(test, before.client, before.server);
+}
+
+#define MOVE(address, from, to) \
+	"ip address delete " address " dev " from "; ip address add " address " dev " to
+
+static void listener_follows_its_address(struct kunit *test)
+{
+	static const char back[] = MOVE(SECOND "/25", "kunit1", "kunit0") ";"
+				   MOVE(GLOBAL "/64", "kunit1", "kunit0") " nodad";
+	struct smbdirect_listener *named = listen_on(test, &init_net, SECOND, 0);
+	struct smbdirect_listener *wildcard = listen_on(test, &init_net, "::", 0);
+
+	/* For a while they are where no device is. */
+	change(test, MOVE(SECOND "/25", "kunit0", "kunit1") ";"
+		     MOVE(GLOBAL "/64", "kunit0", "kunit1") " nodad", back);
+	KUNIT_EXPECT_PTR_EQ(test, smbdirect_listener_accept(named, FX_MOMENT), ERR_PTR(-EAGAIN));
+	change(test, add_device, delete_device);
+	reach(test, &init_net, named, NULL, SECOND);
+	reach(test, &init_net, wildcard, NULL, GLOBAL);
+
+	undo_now(test, back);
+	reach(test, &init_net, named, NULL, SECOND);
+	reach(test, &init_net, wildcard, NULL, GLOBAL);
+}
+
 static int set_up_network(struct kunit_suite *suite)
 {
 	return driver && run_script(SET_UP) ? -EIO : 0;
@@ -448,6 +537,9 @@ static struct kunit_case network_cases[] = {
 	KUNIT_CASE(second_namespace_is_a_world_of_its_own),
 	KUNIT_CASE(each_fabric_has_its_port_beside_a_tcp_server),
 	KUNIT_CASE(tcp_server_may_start_after_us),
+	KUNIT_CASE(card_without_ipv6_costs_no_other_address),
+	KUNIT_CASE(wildcard_serves_a_vlan),
+	KUNIT_CASE(listener_follows_its_address),
 	{}
 };
 

@@ -4,7 +4,8 @@
 import pytest
 
 import lab
-from diagnosis import SHELL, apply, doctor, only, records, rewire
+from diagnosis import SHELL, apply, doctor, mount_works, only, records, rewire
+from lab import smb
 
 BRIDGE = "ip link add br0 up type bridge; ip link set {} master br0"
 BOND = ("ip link add bond9 type bond mode active-backup; ip link set {0} down; "
@@ -46,7 +47,7 @@ def connects(client, server, address):
 
 @pytest.mark.parametrize("driver", ["rxe", "siw"])
 def test_stacks_are_seen_through(build, driver):
-    """A card serves every interface above it; rxe and siw, only their VLANs."""
+    """A RoCE card serves every interface above it; rxe and all iWARP, only their VLANs."""
     def expect(netdev, works):
         found = answer(guest, netdev)
         assert (found["rdma"], found["device"]) == ("yes" if works else "no", "rdma0"), netdev
@@ -64,18 +65,28 @@ def test_stacks_are_seen_through(build, driver):
         for stack, (steps, top) in STACKS.items():
             guest.run("; ".join(steps).format("eth0"))
             guest.run(f"ip address add {ADDRESS}/24 dev {top}")
-            expect_top(stack in ("vlan", "vlan-on-vlan"))
+            only_vlans = stack in ("vlan", "vlan-on-vlan")
+            expect_top(only_vlans)
             expect("eth0", steps[0] == VLAN)
             guest.load("fake_card", netdev="eth0")
-            expect_top(True)
+            expect_top(only_vlans or driver == "rxe")
             guest.run("rmmod fake_card; "
                       "for link in br0 vlan7 bond9; do ip link delete $link || :; done; "
                       "ip link set eth0 up")
         expect("eth0", True)
+        if driver == "siw":     # which, unlike rxe, can be put on a VLAN
+            guest.run(f"rdma link delete rdma0; {'; '.join(STACKS['vlan-on-vlan'][0])}; "
+                      "rdma link add rdma0 type siw netdev vlan7".format("eth0"))
+            expect("vlan7", True)
+            expect("vlan8", False)
 
         guest.run(BRIDGE.format("unrelated"))
         for name in ("unrelated", "br0", "lo"):
             assert answer(guest, name)["rdma"] == "no" and answer(guest, name)["reason"]
+
+
+def misplaced(guest):
+    return [finding for finding in doctor(guest) if finding["check"] == "interface"]
 
 
 def stack_up(client, server, stack):
@@ -98,14 +109,24 @@ def test_answer_beside_a_real_connection(build, driver, stack):
         server.load("smbdirect_perf")
         top = stack_up(client, server, stack)
 
-        faults = [finding for finding in doctor(server) if finding["check"] == "interface"]
+        faults = misplaced(server)
         assert (connects(client, server, ADDRESS) == (answer(server, top)["rdma"] == "yes") ==
                 (not faults) == (stack == "vlan"))
-        if faults:
+        if not faults:
+            smb.Server(server)
+            mount_works(client, ADDRESS)
+        else:
             assert not connects(server, client, PEER)
             failure = only(records(server, "failures"), role="client")
             assert failure["cause"] == "no-device"
             assert top in failure["reason"] and MISPLACED in failure["reason"]
+            advised = only(doctor(server), check="failure", cause="no-device")
+            assert advised["commands"] == only(faults)["commands"]
+
+            if driver == "siw":
+                server.load("fake_card", netdev="eth0")
+                assert not connects(client, server, ADDRESS)
+                server.run("rmmod fake_card")
 
             apply(server, only(faults, level="fail")["commands"])
             assert answer(server, top)["rdma"] == "yes"
@@ -113,14 +134,21 @@ def test_answer_beside_a_real_connection(build, driver, stack):
 
 
 def test_doctor_keeps_a_device_that_is_in_use(build):
-    with lab.Guest(build) as guest:
-        guest.load("smbdirect")
-        guest.run(f"{VLAN.format(guest.netdev)}; {BRIDGE.format('vlan7')}")
-        assert not [finding for finding in doctor(guest) if finding["check"] == "interface"]
-        guest.run(f"ip address add {ADDRESS}/24 dev br0")
-        apply(guest, only(doctor(guest), check="interface", level="warn")["commands"])
-        assert answer(guest, "br0")["rdma"] == answer(guest, guest.netdev)["rdma"] == "yes"
-        assert not [finding for finding in doctor(guest) if finding["check"] == "interface"]
+    with lab.pair(build) as (client, server):
+        client.load("smbdirect_perf")
+        server.load("smbdirect_perf")
+        rewire(server)
+        server.run(f"{VLAN.format('eth0')}; {BRIDGE.format('vlan7')}")
+        client.run(f"{VLAN.format('vec0')}; ip address add {PEER}/24 dev vlan7")
+        assert not misplaced(server)
+        server.run(f"ip address add {ADDRESS}/24 dev br0")
+        add, *renew = only(misplaced(server), level="warn")["commands"]
+        # The older device beneath would still be chosen.
+        apply(server, [add])
+        assert only(misplaced(server))["commands"] == renew
+        apply(server, renew)
+        assert not misplaced(server)
+        assert connects(server, client, PEER) and connects(server, client, client.address)
 
 
 def test_unrelated_veth_does_not_connect(build):

@@ -23,6 +23,7 @@
 struct known_device {
 	struct list_head node;
 	struct ib_device *device;
+	struct ib_event_handler events;
 };
 
 struct port {
@@ -152,6 +153,26 @@ static bool receives_for(const struct port *port, const struct net_device *netde
 	       (is_vlan_dev(netdev) && port->netdev == vlan_dev_real_dev(netdev));
 }
 
+static bool has_ipv4_above(const struct port *port, void *net)
+{
+	struct net_device *netdev;
+	struct in_device *in_dev;
+
+	for_each_netdev_rcu((struct net *)net, netdev) {
+		in_dev = __in_dev_get_rcu(netdev);
+		if (netdev != port->netdev && in_dev && rcu_access_pointer(in_dev->ifa_list) &&
+		    is_beneath(port, netdev) && receives_for(port, netdev))
+			return true;
+	}
+	return false;
+}
+
+/* Does an iWARP port serve an IPv4 address that is not on its own interface? */
+bool smbdirect_iwarp_serves_vlan(struct net *net)
+{
+	return visit_ports(net, SMBDIRECT_FABRIC_IWARP, has_ipv4_above, net);
+}
+
 /* Devices are usually shared by all namespaces, but interfaces are not. */
 static bool is_visible(const struct port *port, void *net)
 {
@@ -256,6 +277,8 @@ static bool list_addresses(const struct port *port, void *arg)
 {
 	struct address_list *list = arg;
 	struct net_device *netdev;
+	/* Any RoCE port can be bound to all that is above it, working or not. */
+	bool all = !list->only && smbdirect_device_is(port->device, SMBDIRECT_FABRIC_IB);
 
 	if (list->only && (list->only->port != port->number ||
 			   strncmp(list->only->name, port->device->name,
@@ -264,7 +287,7 @@ static bool list_addresses(const struct port *port, void *arg)
 
 	list->found = true;
 	for_each_netdev_rcu(list->net, netdev)
-		if (is_beneath(port, netdev) && (!list->only || receives_for(port, netdev)))
+		if (is_beneath(port, netdev) && (all || receives_for(port, netdev)))
 			add_addresses(list, netdev);
 	return false;
 }
@@ -378,6 +401,13 @@ static struct notifier_block inet_notifier = { .notifier_call = tell_watchers };
 static struct notifier_block inet6_notifier = { .notifier_call = tell_watchers };
 static struct ib_client client;
 
+/* A RoCE port gains or loses an address some time after the interfaces change. */
+static void device_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	if (event->event == IB_EVENT_GID_CHANGE)
+		tell_watchers(NULL, 0, NULL);
+}
+
 static int add_device(struct ib_device *device)
 {
 	struct known_device *known = kzalloc_obj(*known, GFP_KERNEL);
@@ -387,6 +417,8 @@ static int add_device(struct ib_device *device)
 
 	known->device = device;
 	ib_set_client_data(device, &client, known);
+	INIT_IB_EVENT_HANDLER(&known->events, device, device_event);
+	ib_register_event_handler(&known->events);
 	scoped_guard(mutex, &devices_lock)
 		list_add_tail(&known->node, &devices);
 	tell_watchers(NULL, 0, NULL);
@@ -399,6 +431,7 @@ static void remove_device(struct ib_device *device, void *data)
 
 	scoped_guard(mutex, &devices_lock)
 		list_del(&known->node);
+	ib_unregister_event_handler(&known->events);
 	kfree(known);
 }
 

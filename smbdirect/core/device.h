@@ -31,6 +31,7 @@ extern const char smbdirect_device_misplaced[];
 const char *smbdirect_device_unusable(const struct ib_device *device);
 bool smbdirect_device_can_open(const struct ib_device *device, struct net *net);
 bool smbdirect_device_exists(struct net *net, enum smbdirect_fabric fabric);
+bool smbdirect_iwarp_serves_vlan(struct net *net);
 int smbdirect_fabric_addresses(struct net *net, enum smbdirect_fabric fabric,
 			       struct sockaddr_storage *addrs, unsigned int max);
 struct net_device *smbdirect_netdev_by_addr(struct net *net, const union smbdirect_addr *addr);

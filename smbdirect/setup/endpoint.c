@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The addresses and ports that a listener is bound to: one for each fabric and
- * address family that it serves.
- *
- * A wildcard attaches to every device, unless the kernel can restrict it to one
- * fabric. On an iWARP device, port 445 is the TCP server's, and the clash would
- * make the device useless to everyone. So on such kernels an InfiniBand wildcard
- * "follows" the addresses of the InfiniBand and RoCE ports, and binds to each.
+ * The addresses and ports that a listener is bound to. It has a target for each
+ * fabric and address family that it serves, and after any change to the network
+ * a worker makes the endpoints match the targets again.
  */
 
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <rdma/ib_cache.h>
 
 #include "../compat.h"
 #include "../core/conn.h"
@@ -19,10 +16,15 @@
 #include "cm.h"
 #include "endpoint.h"
 
-/* A new address takes a moment to reach the device's GID table. */
-#define FOLLOW_DELAY	(HZ / 10)
-#define FOLLOW_RETRIES	7
-#define FAILOVER_DELAY	HZ
+/* A bind that fails is tried for ever, after 0.1 s at first and 3.2 s at most. */
+#define RETRY_DELAY	(HZ / 10)
+#define MAX_DOUBLINGS	5
+
+static void review_endpoints(struct smbdirect_endpoints *set)
+{
+	WRITE_ONCE(set->retries, 0);
+	mod_delayed_work(smbdirect_wq, &set->rebind_work, 0);
+}
 
 static int endpoint_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
@@ -45,10 +47,12 @@ static int endpoint_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		/* For -ENOMEM the connection manager would send no rejection. */
 		return ret ? -ECONNREFUSED : 0;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		WRITE_ONCE(endpoint->removed, true);
+		review_endpoints(endpoint->set);
+		return 0;
 	case RDMA_CM_EVENT_ADDR_CHANGE:
-		WRITE_ONCE(endpoint->stale, true);
-		mod_delayed_work(smbdirect_wq, &endpoint->set->rebind_work,
-				 event->event == RDMA_CM_EVENT_ADDR_CHANGE ? FAILOVER_DELAY : 0);
+		WRITE_ONCE(endpoint->moved, true);
+		review_endpoints(endpoint->set);
 		return 0;
 	default:
 		return 0;
@@ -62,21 +66,36 @@ static void remove_endpoint(struct smbdirect_endpoint *endpoint)
 	kfree(endpoint);
 }
 
-static int add_endpoint(struct smbdirect_endpoints *set, const union smbdirect_addr *addr,
-			enum smbdirect_fabric fabric, bool followed)
+static bool is_bound(struct smbdirect_endpoints *set, const struct smbdirect_target *target,
+		     const union smbdirect_addr *addr)
 {
+	struct smbdirect_endpoint *endpoint;
+
+	lockdep_assert_held(&set->lock);
+	list_for_each_entry(endpoint, &set->list, node)
+		if (endpoint->target == target && smbdirect_addr_equal(&endpoint->addr, addr) &&
+		    endpoint->addr.v6.sin6_scope_id == addr->v6.sin6_scope_id)
+			return true;
+	return false;
+}
+
+static int ensure_endpoint(struct smbdirect_endpoints *set, struct smbdirect_target *target,
+			   const union smbdirect_addr *addr)
+{
+	enum smbdirect_fabric fabric = target->fabric;
 	struct smbdirect_endpoint *endpoint;
 	struct rdma_cm_id *id;
 	int ret;
 
-	lockdep_assert_held(&set->lock);
+	if (is_bound(set, target, addr))
+		return 0;
 	endpoint = kzalloc_obj(*endpoint, GFP_KERNEL);
 	if (!endpoint)
 		return -ENOMEM;
 	endpoint->set = set;
+	endpoint->target = target;
 	endpoint->addr = *addr;
 	endpoint->fabric = fabric;
-	endpoint->followed = followed;
 
 	id = smbdirect_cm_create_id(set->net, endpoint_event, endpoint, fabric);
 	if (IS_ERR(id)) {
@@ -98,85 +117,164 @@ static int add_endpoint(struct smbdirect_endpoints *set, const union smbdirect_a
 	return ret;
 }
 
-static bool is_bound(struct smbdirect_endpoints *set, const union smbdirect_addr *addr)
+/* Would a wildcard do harm, or miss an address, so that each has to be bound? */
+static bool binds_each_address(struct net *net, const struct smbdirect_target *target)
 {
-	struct smbdirect_endpoint *endpoint;
-
-	lockdep_assert_held(&set->lock);
-	list_for_each_entry(endpoint, &set->list, node)
-		if (endpoint->followed && smbdirect_addr_equal(&endpoint->addr, addr) &&
-		    endpoint->addr.v6.sin6_scope_id == addr->v6.sin6_scope_id)
-			return true;
-	return false;
+	if (!smbdirect_addr_is_any(&target->addr))
+		return false;
+	/* It would attach to iWARP devices too, where port 445 is the TCP server's. */
+	if (target->fabric == SMBDIRECT_FABRIC_IB)
+		return !SMBDIRECT_CM_CAN_RESTRICT;
+	/*
+	 * One card that refuses IPv6 fails the wildcard on all; and if that card
+	 * comes later, the connection manager drops it, for every user.
+	 */
+	if (target->addr.sa.sa_family == AF_INET6)
+		return true;
+	/* A driver may tie the wildcard's socket to the port's own interface. */
+	return smbdirect_iwarp_serves_vlan(net);
 }
 
-static bool follows(const struct smbdirect_endpoints *set)
+static bool is_loopback(const union smbdirect_addr *addr)
 {
-	return set->follow_port[0] || set->follow_port[1];
+	if (addr->sa.sa_family == AF_INET6)
+		return ipv6_addr_loopback(&addr->v6.sin6_addr);
+	return ipv4_is_loopback(addr->v4.sin_addr.s_addr);
 }
 
-static int follow_addresses(struct smbdirect_endpoints *set)
+/* The others pass by themselves, as when an address is too new to be bound. */
+static bool is_grave(int error)
+{
+	return error == -EADDRINUSE || error == -ENOMEM;
+}
+
+/* Skips what a device refuses; returns the worst error of the rest. */
+static int bind_each_address(struct smbdirect_endpoints *set, struct smbdirect_target *target)
 {
 	struct sockaddr_storage *addrs __free(kfree) = NULL;
 	int count, i, ret = 0, error;
 
-	lockdep_assert_held(&set->lock);
-	count = smbdirect_fabric_addresses(set->net, SMBDIRECT_FABRIC_IB, NULL, 0);
+	count = smbdirect_fabric_addresses(set->net, target->fabric, NULL, 0);
+	if (!count)
+		return 0;
 	addrs = kcalloc(count, sizeof(*addrs), GFP_KERNEL);
 	if (!addrs)
 		return -ENOMEM;
-	count = min(count, smbdirect_fabric_addresses(set->net, SMBDIRECT_FABRIC_IB,
-						      addrs, count));
+	count = min(count, smbdirect_fabric_addresses(set->net, target->fabric, addrs, count));
 
 	for (i = 0; i < count; i++) {
 		union smbdirect_addr addr = { .storage = addrs[i] };
-		__be16 port = set->follow_port[addr.sa.sa_family == AF_INET6];
 
-		if (!port || is_bound(set, &addr))
+		/* The connection manager would take a loopback address for a wildcard. */
+		if (addr.sa.sa_family != target->addr.sa.sa_family || is_loopback(&addr))
 			continue;
-		*smbdirect_addr_port(&addr) = port;
-		error = add_endpoint(set, &addr, SMBDIRECT_FABRIC_IB, true);
-		if (error && ret != -EADDRINUSE)
+		*smbdirect_addr_port(&addr) = *smbdirect_addr_port(&target->addr);
+		error = ensure_endpoint(set, target, &addr);
+		if (error && error != -EAFNOSUPPORT && error != -EOPNOTSUPP && !is_grave(ret))
 			ret = error;
 	}
 	return ret;
 }
 
-static bool address_is_gone(struct smbdirect_endpoint *endpoint)
+/* The index of the interface that has @addr, or 0. */
+static int interface_of(struct net *net, const union smbdirect_addr *addr)
 {
-	int ret;
+	struct net_device *netdev = smbdirect_netdev_by_addr(net, addr);
+	int index = netdev ? netdev->ifindex : 0;
 
-	if (!endpoint->followed)
-		return false;
-	ret = smbdirect_device_by_addr(endpoint->set->net, &endpoint->addr.sa,
-				       SMBDIRECT_FABRIC_IB, NULL);
-	return ret && ret != -EOPNOTSUPP;
+	dev_put(netdev);
+	return index;
 }
 
-static void rebind_endpoints(struct smbdirect_endpoints *set)
+static bool is_out_of_date(const struct smbdirect_endpoint *endpoint, bool each)
 {
+	const struct rdma_cm_id *id = endpoint->cm_id;
+	const struct rdma_dev_addr *bound = &id->route.addr.dev_addr;
+	union smbdirect_addr here = endpoint->addr;
+	struct net *net = endpoint->set->net;
+	union ib_gid gid;
+
+	if (READ_ONCE(endpoint->removed) || READ_ONCE(endpoint->moved))
+		return true;
+	if (smbdirect_addr_is_any(&endpoint->addr))
+		return each;
+	if (smbdirect_addr_is_any(&endpoint->target->addr) && !each)
+		return true;
+	if (!id->device)
+		return false;
+
+	if (here.sa.sa_family == AF_INET6)
+		here.v6.sin6_scope_id = bound->bound_dev_if;
+	/* An address that the caller named keeps its place until it turns up elsewhere. */
+	if (interface_of(net, &here) != bound->bound_dev_if)
+		return each || interface_of(net, &endpoint->addr);
+
+	/* A bond that keeps its MAC address fails over with no event but this. */
+	return rdma_query_gid(id->device, id->port_num, bound->sgid_attr->index, &gid);
+}
+
+static bool has_device(struct net *net, const struct smbdirect_target *target)
+{
+	int ret = smbdirect_device_by_addr(net, &target->addr.sa, target->fabric, NULL);
+
+	return !ret || ret == -EOPNOTSUPP;
+}
+
+/* Gives up a named address only if the last device beneath it has been removed. */
+static int rebind_target(struct smbdirect_endpoints *set, struct smbdirect_target *target)
+{
+	bool each = binds_each_address(set->net, target), removed = false;
 	struct smbdirect_endpoint *endpoint, *next;
-	unsigned int retries = READ_ONCE(set->retries);
+
+	lockdep_assert_held(&set->lock);
+	list_for_each_entry_safe(endpoint, next, &set->list, node) {
+		if (endpoint->target != target || !is_out_of_date(endpoint, each))
+			continue;
+		removed |= READ_ONCE(endpoint->removed);
+		remove_endpoint(endpoint);
+	}
+
+	if (each)
+		return bind_each_address(set, target);
+	if (removed && !smbdirect_addr_is_any(&target->addr) && !has_device(set->net, target)) {
+		target->addr.sa.sa_family = AF_UNSPEC;
+		return 0;
+	}
+	return ensure_endpoint(set, target, &target->addr);
+}
+
+static void retry_later(struct smbdirect_endpoints *set)
+{
+	unsigned int retries = min_t(unsigned int, READ_ONCE(set->retries), MAX_DOUBLINGS);
+
+	WRITE_ONCE(set->retries, retries + 1);
+	queue_delayed_work(smbdirect_wq, &set->rebind_work, RETRY_DELAY << retries);
+}
+
+static void rebind_targets(struct smbdirect_endpoints *set)
+{
+	bool any = false, failed = false;
+	int i, ret;
 
 	guard(mutex)(&set->lock);
-	list_for_each_entry_safe(endpoint, next, &set->list, node) {
-		struct smbdirect_endpoint old = *endpoint;
+	for (i = 0; i < ARRAY_SIZE(set->targets); i++) {
+		struct smbdirect_target *target = &set->targets[i];
 
-		if (!READ_ONCE(endpoint->stale) && !address_is_gone(endpoint))
+		if (!target->addr.sa.sa_family)
 			continue;
-		remove_endpoint(endpoint);
-		/* After a bond's failover the address is on another port. */
-		if (!old.followed)
-			add_endpoint(set, &old.addr, old.fabric, false);
+		ret = rebind_target(set, target);
+		if (ret && READ_ONCE(set->retries) == MAX_DOUBLINGS &&
+		    (is_grave(ret) || !smbdirect_addr_is_any(&target->addr)))
+			pr_warn_ratelimited("smbdirect: cannot listen on %pISpc (%pe), and will keep trying\n",
+					    &target->addr, ERR_PTR(ret));
+		failed |= !!ret;
+		any |= !!target->addr.sa.sa_family;
 	}
 
-	if (!follows(set)) {
-		if (list_empty(&set->list))
-			set->ops->gone(set);
-	} else if (follow_addresses(set) && retries < FOLLOW_RETRIES) {
-		WRITE_ONCE(set->retries, retries + 1);
-		queue_delayed_work(smbdirect_wq, &set->rebind_work, FOLLOW_DELAY << retries);
-	}
+	if (!any)
+		set->ops->gone(set);
+	else if (failed)
+		retry_later(set);
 }
 
 /* It shares a workqueue with teardowns, which writeback may be waiting for. */
@@ -184,33 +282,39 @@ static void rebind_work(struct work_struct *work)
 {
 	unsigned int noio = memalloc_noio_save();
 
-	rebind_endpoints(container_of(work, struct smbdirect_endpoints, rebind_work.work));
+	rebind_targets(container_of(work, struct smbdirect_endpoints, rebind_work.work));
 	memalloc_noio_restore(noio);
 }
 
 static int addresses_changed(struct notifier_block *watcher, unsigned long event, void *data)
 {
-	struct smbdirect_endpoints *set =
-		container_of(watcher, struct smbdirect_endpoints, watcher);
-
-	WRITE_ONCE(set->retries, 0);
-	mod_delayed_work(smbdirect_wq, &set->rebind_work, 0);
+	review_endpoints(container_of(watcher, struct smbdirect_endpoints, watcher));
 	return NOTIFY_OK;
 }
 
-static int add_fabric(struct smbdirect_endpoints *set, union smbdirect_addr addr,
+static int add_target(struct smbdirect_endpoints *set, union smbdirect_addr addr,
 		      enum smbdirect_fabric fabric)
 {
+	struct smbdirect_target *target = set->targets;
 	__be16 *port = smbdirect_addr_port(&addr);
+	int ret;
 
 	if (!*port)
 		*port = smbdirect_fabric_port(fabric);
-	if (SMBDIRECT_CM_CAN_RESTRICT || fabric != SMBDIRECT_FABRIC_IB ||
-	    !smbdirect_addr_is_any(&addr))
-		return add_endpoint(set, &addr, fabric, false);
+	while (target->addr.sa.sa_family)
+		target++;
+	*target = (struct smbdirect_target) { .addr = addr, .fabric = fabric };
 
-	set->follow_port[addr.sa.sa_family == AF_INET6] = *port;
-	return 0;
+	if (binds_each_address(set->net, target)) {
+		ret = bind_each_address(set, target);
+		if (ret)
+			retry_later(set);
+		return is_grave(ret) ? ret : 0;
+	}
+	ret = ensure_endpoint(set, target, &addr);
+	if (ret)
+		target->addr.sa.sa_family = AF_UNSPEC;
+	return ret;
 }
 
 static int add_family(struct smbdirect_endpoints *set, union smbdirect_addr addr)
@@ -219,13 +323,13 @@ static int add_family(struct smbdirect_endpoints *set, union smbdirect_addr addr
 	int ib, iwarp;
 
 	if (fabric != SMBDIRECT_FABRIC_ANY || *smbdirect_addr_port(&addr))
-		return add_fabric(set, addr, fabric);
+		return add_target(set, addr, fabric);
 
 	/* An address need only have a device of one of the two. */
-	ib = add_fabric(set, addr, SMBDIRECT_FABRIC_IB);
+	ib = add_target(set, addr, SMBDIRECT_FABRIC_IB);
 	if (ib && ib != -ENODEV)
 		return ib;
-	iwarp = add_fabric(set, addr, SMBDIRECT_FABRIC_IWARP);
+	iwarp = add_target(set, addr, SMBDIRECT_FABRIC_IWARP);
 	return iwarp == -ENODEV ? ib : iwarp;
 }
 
@@ -241,35 +345,22 @@ int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
 	INIT_DELAYED_WORK(&set->rebind_work, rebind_work);
 
 	guard(mutex)(&set->lock);
-	ret = add_family(set, *addr);
-	if (!ret && IS_ENABLED(CONFIG_IPV6) && smbdirect_addr_is_any(addr) &&
-	    set->dual_stack) {
-		other.sa.sa_family = addr->sa.sa_family == AF_INET ? AF_INET6 : AF_INET;
-		*smbdirect_addr_port(&other) = addr->v4.sin_port;
-		ret = add_family(set, other);
-		/* IPv6 can be switched off at boot. */
-		if (ret == -EAFNOSUPPORT)
-			ret = 0;
-	}
-	if (ret || !follows(set))
-		return ret;
-
 	set->watcher.notifier_call = addresses_changed;
 	smbdirect_device_watch(&set->watcher);
-	ret = follow_addresses(set);
-	if (ret == -EADDRINUSE || ret == -ENOMEM)
+	ret = add_family(set, *addr);
+	if (ret || !IS_ENABLED(CONFIG_IPV6) || !set->dual_stack || !smbdirect_addr_is_any(addr))
 		return ret;
-	if (ret)
-		queue_delayed_work(smbdirect_wq, &set->rebind_work, FOLLOW_DELAY);
-	return 0;
+
+	other.sa.sa_family = addr->sa.sa_family == AF_INET ? AF_INET6 : AF_INET;
+	*smbdirect_addr_port(&other) = addr->v4.sin_port;
+	return add_family(set, other);
 }
 
 void smbdirect_endpoints_destroy(struct smbdirect_endpoints *set)
 {
 	struct smbdirect_endpoint *endpoint, *next;
 
-	if (set->watcher.notifier_call)
-		smbdirect_device_unwatch(&set->watcher);
+	smbdirect_device_unwatch(&set->watcher);
 	disable_delayed_work_sync(&set->rebind_work);
 	list_for_each_entry_safe(endpoint, next, &set->list, node)
 		remove_endpoint(endpoint);

@@ -18,15 +18,22 @@ struct smbdirect_endpoint_ops {
 	void (*gone)(struct smbdirect_endpoints *set);
 };
 
+/* What a listener has to serve, for one fabric and address family. */
+struct smbdirect_target {
+	union smbdirect_addr addr;	/* perhaps a wildcard; AF_UNSPEC if unused */
+	enum smbdirect_fabric fabric;
+};
+
 /* One address and port that a listener is bound to. */
 struct smbdirect_endpoint {
 	struct list_head node;
 	struct smbdirect_endpoints *set;
+	struct smbdirect_target *target;
 	struct rdma_cm_id *cm_id;
 	union smbdirect_addr addr;
 	enum smbdirect_fabric fabric;
-	bool stale;			/* its device has gone or changed */
-	bool followed;			/* made for a wildcard, by following */
+	bool moved;			/* its interface has failed over */
+	bool removed;			/* its device is leaving */
 };
 
 struct smbdirect_endpoints {
@@ -37,9 +44,9 @@ struct smbdirect_endpoints {
 	enum smbdirect_fabric fabric;
 	bool dual_stack;
 
-	struct mutex lock;		/* covers @list and @follow_port */
+	struct mutex lock;		/* covers @list and @targets */
 	struct list_head list;
-	__be16 follow_port[2];		/* for IPv4 and IPv6; 0 not to follow */
+	struct smbdirect_target targets[4];
 	struct delayed_work rebind_work;
 	struct notifier_block watcher;
 	unsigned int retries;
