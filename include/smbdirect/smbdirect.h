@@ -381,8 +381,7 @@ void smbdirect_listener_close(struct smbdirect_listener *listener);
  *
  * Waits interruptibly, for at most three connect time-outs and the negotiate
  * time-out. A failure is explained in the kernel log and in
- * /proc/net/smbdirect/failures. To use siw outside the first namespace, call
- * from inside @net; the wait for a silent peer is then as long as TCP's.
+ * /proc/net/smbdirect/failures.
  *
  * Return: the connection, or an ERR_PTR():
  *

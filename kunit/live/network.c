@@ -69,7 +69,7 @@ static enum smbdirect_fabric own_fabric(void)
 	return strcmp(driver, "siw") ? SMBDIRECT_FABRIC_IB : SMBDIRECT_FABRIC_IWARP;
 }
 
-/* siw works only in the namespace of the calling task. */
+/* siw listens only in the namespace of the calling task. */
 #define CALL_IN(net, call) ({					\
 	struct nsproxy *__home = current->nsproxy, __away = *__home;\
 	void *__result;						\
@@ -108,7 +108,7 @@ static struct fx_pair reach(struct kunit *test, struct net *net,
 	int tries = 20;
 
 	for (;;) {
-		pair.client = CALL_IN(net, smbdirect_conn_connect(net, local, peer, NULL));
+		pair.client = smbdirect_conn_connect(net, local, peer, NULL);
 		if (!IS_ERR(pair.client) || !--tries)
 			break;
 		msleep(100);
@@ -359,8 +359,8 @@ static void second_namespace_is_a_world_of_its_own(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, smbdirect_device_by_addr(net, fx_parse(test, FIRST, 0), 0, &info), 0);
 	KUNIT_EXPECT_STREQ(test, info.name, "kunit2");
 
+	KUNIT_EXPECT_EQ(test, try_host(test, net, FIRST), -ECONNREFUSED);
 	if (own_fabric() == SMBDIRECT_FABRIC_IWARP) {
-		KUNIT_EXPECT_EQ(test, try_host(test, net, FIRST), -EOPNOTSUPP);
 		KUNIT_EXPECT_EQ(test, fx_listen_error(net, fx_parse(test, FIRST, 0), 0, NULL),
 				-EOPNOTSUPP);
 	}

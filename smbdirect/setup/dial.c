@@ -2,9 +2,9 @@
 /* Calling rdma_connect(), in a way that lets our time-out hold. */
 
 #include <linux/kthread.h>
+#include <linux/nsproxy.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/task.h>
-#include <net/net_namespace.h>
 
 #include "../core/device.h"
 #include "../core/quirks.h"
@@ -33,47 +33,71 @@ static void request_connection(struct smbdirect_conn *conn)
 		smbdirect_route_fail(conn, ret);
 }
 
+/*
+ * Kernel threads live in the first network namespace, and a module has no call to
+ * move one. So this one borrows a set of namespaces; its own pins all the others.
+ */
+static void request_from_namespace(struct smbdirect_conn *conn)
+{
+	struct nsproxy *own = current->nsproxy, borrowed = *own;
+
+	refcount_set(&borrowed.count, 1);
+	borrowed.net_ns = conn->net;
+	task_lock(current);
+	current->nsproxy = &borrowed;
+	task_unlock(current);
+
+	request_connection(conn);
+
+	task_lock(current);
+	current->nsproxy = own;
+	task_unlock(current);
+	/* setns() on a pidfd of this thread holds the set for a moment. */
+	while (!refcount_dec_if_one(&borrowed.count))
+		schedule_timeout_uninterruptible(1);
+}
+
 static int dial_thread(void *data)
 {
 	struct smbdirect_conn *conn = data;
 
 	memalloc_noio_save();
-	request_connection(conn);
+	if (smbdirect_device_can_open(conn->device, conn->net))
+		request_connection(conn);
+	else
+		request_from_namespace(conn);
 	complete(&conn->dialler->done);
 	return 0;
 }
 
 /*
- * Where the driver blocks, leave the call to a thread that the teardown can
- * interrupt. But such a driver takes its socket's namespace from the calling
- * task, and kernel threads live in the first one.
+ * Where the driver blocks, or takes its socket's namespace from the calling task,
+ * leave the call to a thread of our own, which the teardown can interrupt.
  */
 int smbdirect_dial(struct smbdirect_conn *conn)
 {
 	struct smbdirect_dialler *dialler = conn->dialler;
 	struct task_struct *task;
 
-	if (conn->quirks->connect_blocks && net_eq(conn->net, &init_net)) {
-		init_completion(&dialler->done);
-		task = kthread_create(dial_thread, conn, "smbdirect-dial");
-		if (task == ERR_PTR(-EINTR))
-			return smbdirect_fail_interrupted(conn);
-		if (IS_ERR(task))
-			return smbdirect_fail_local(conn, PTR_ERR(task), "start a thread");
-		dialler->task = get_task_struct(task);
-		wake_up_process(task);
+	if (!conn->quirks->connect_blocks && !conn->quirks->uses_task_netns) {
+		request_connection(conn);
 		return 0;
 	}
-	if (!smbdirect_device_can_open(conn->device, conn->net))
-		return smbdirect_fail(conn, -EOPNOTSUPP, SMBDIRECT_CAUSE_UNUSABLE_DEVICE,
-				      "siw can connect only for a task in the same network namespace");
-	request_connection(conn);
+
+	init_completion(&dialler->done);
+	task = kthread_create(dial_thread, conn, "smbdirect-dial");
+	if (task == ERR_PTR(-EINTR))
+		return smbdirect_fail_interrupted(conn);
+	if (IS_ERR(task))
+		return smbdirect_fail_local(conn, PTR_ERR(task), "start a thread");
+	dialler->task = get_task_struct(task);
+	wake_up_process(task);
 	return 0;
 }
 
 /*
- * A stream that closes as soon as it has opened can take a listening siw down
- * with it. So interrupt only a dial that gets no answer.
+ * A stream that closes as soon as it has opened can take an unedited siw's
+ * listener down with it. So interrupt only a dial that gets no answer.
  */
 void smbdirect_dial_stop(struct smbdirect_conn *conn)
 {
