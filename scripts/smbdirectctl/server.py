@@ -71,8 +71,8 @@ def check_ipv6(host: Host, daemon: list[str]) -> Iterator[Finding]:
                  if ":" in address]
     if daemon and families == {False} and addresses and host.exists(DUAL_STACK):
         yield Finding("ipv6", "warn", f"ksmbd does not listen for RDMA on {addresses[0]}",
-                      "If clients use IPv6, turn on dual_stack; `options smbdirect dual_stack=1` "
-                      "in /etc/modprobe.d keeps it on. A restart drops ksmbd's clients.",
+                      "If clients use IPv6, turn dual_stack on again, and remove `dual_stack=0` "
+                      "from /etc/modprobe.d. A restart drops ksmbd's clients.",
                       [f"echo 1 >{DUAL_STACK}", *start(host, daemon)])
 
 

@@ -257,8 +257,9 @@ def test_doctor_turns_multichannel_on(build):
 
 
 @both_fabrics
-def test_ipv6_mount_needs_dual_stack(build, driver):
+def test_ipv6_mount_fails_with_dual_stack_off(build, driver):
     with lab.pair(build, driver=driver) as (client, server):
+        server.load("smbdirect", dual_stack=0)
         smb.Server(server)
         # RoCE finds the port before it looks at the address.
         finding = mount_fails(client, f"[{server.address6}]",

@@ -20,9 +20,9 @@ module_param(raise_defaults, bool, 0644);
 MODULE_PARM_DESC(raise_defaults,
 		 "Use larger sizes where cifs or ksmbd asks for its stock ones (default: on)");
 
-static bool dual_stack;
+static bool dual_stack = true;
 module_param(dual_stack, bool, 0644);
-MODULE_PARM_DESC(dual_stack, "Make ksmbd's IPv4 listeners serve IPv6 too (default: off)");
+MODULE_PARM_DESC(dual_stack, "Make ksmbd's IPv4 listeners serve IPv6 too (default: on)");
 
 static struct smbdirect_socket *alloc_socket(void)
 {
