@@ -1,26 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Linux 6.12's ksmbd on the public API. This takes the place of
- * fs/smb/server/transport_rdma.c; no other file of ksmbd changes.
+ * fs/smb/server/transport_rdma.c.
  *
  * One listener serves every fabric and both IP families. Its thread admits a
  * connection by the rules that ksmbd has for TCP, and starts ksmbd's handler.
  */
 #include <linux/freezer.h>
-#include <linux/inetdevice.h>
 #include <linux/kthread.h>
-#include <linux/rtnetlink.h>
-#include <net/addrconf.h>
 #include <smbdirect/smbdirect.h>
 
+#include "settings.h"
 #include "upper.h"
 
 #include "glob.h"
 #include "connection.h"
-#include "server.h"
 #include "smb_common.h"
 #include "transport_rdma.h"
-#include "transport_tcp.h"
 
 struct glue_transport {
 	struct ksmbd_transport base;
@@ -101,6 +97,7 @@ static void glue_shutdown(struct ksmbd_transport *t)
 /* Open files and oplocks may keep the transport, but not the hardware. */
 static void glue_disconnect(struct ksmbd_transport *t)
 {
+	settings_leave();
 	smbdirect_conn_close(to_glue(t)->conn);
 	ksmbd_conn_free(t->conn);
 }
@@ -121,107 +118,13 @@ static const struct ksmbd_transport_ops glue_ops = {
 	.free_transport = glue_free,
 };
 
-static const struct in6_addr *ipv6_of(const struct sockaddr_storage *addr)
-{
-	if (!IS_ENABLED(CONFIG_IPV6) || addr->ss_family != AF_INET6)
-		return NULL;
-	return &((const struct sockaddr_in6 *)addr)->sin6_addr;
-}
-
-static __be32 ipv4_of(const struct sockaddr_storage *addr)
-{
-	return ((const struct sockaddr_in *)addr)->sin_addr.s_addr;
-}
-
-/* The listener is a wildcard, so ask whether ksmbd serves TCP there too. */
-static bool on_served_interface(struct smbdirect_conn *conn)
-{
-	struct sockaddr_storage local;
-	struct sockaddr_in6 *local6 = (struct sockaddr_in6 *)&local;
-	struct net_device *netdev;
-	bool served;
-
-	smbdirect_conn_getsockname(conn, &local);
-	rtnl_lock();
-	rcu_read_lock();
-	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_of(&local))
-		netdev = __ip_dev_find(&init_net, ipv4_of(&local), false);
-	else if (local6->sin6_scope_id)
-		netdev = dev_get_by_index_rcu(&init_net, local6->sin6_scope_id);
-	else
-		netdev = ipv6_dev_find(&init_net, &local6->sin6_addr, NULL);
-	served = netdev && ksmbd_find_netdev_name_iface_list(netdev->name);
-	rcu_read_unlock();
-	rtnl_unlock();
-	return served;
-}
-
-/* As IPv6, which is how ksmbd's TCP sockets see an IPv4 client. */
-static struct in6_addr host_of(const struct sockaddr_storage *addr)
-{
-	struct in6_addr host;
-
-	if (ipv6_of(addr))
-		return *ipv6_of(addr);
-	ipv6_addr_set_v4mapped(ipv4_of(addr), &host);
-	return host;
-}
-
-/* Return: the setting that turns a connection away, or NULL. */
-static const char *refusal(struct smbdirect_conn *conn,
-			   const struct sockaddr_storage *peer)
-{
-	struct in6_addr host = host_of(peer), other_host;
-	unsigned int total = 0, same_host = 0, bucket;
-	struct ksmbd_conn *other;
-
-	if (!on_served_interface(conn))
-		return "interfaces";
-
-	down_read(&conn_list_lock);
-	hash_for_each(conn_list, bucket, other, hlist) {
-		other_host = host_of(&other->peer_addr);
-		same_host += ipv6_addr_equal(&host, &other_host);
-		total++;
-	}
-	up_read(&conn_list_lock);
-
-	if (server_conf.max_connections && total >= server_conf.max_connections)
-		return "max connections";
-	if (server_conf.max_ip_connections &&
-	    same_host >= server_conf.max_ip_connections)
-		return "max ip connections";
-	return NULL;
-}
-
-static void set_peer(struct ksmbd_conn *smb,
-		     const struct sockaddr_storage *peer)
-{
-	smb->peer_addr = *peer;
-#if IS_ENABLED(CONFIG_IPV6)
-	if (ipv6_of(peer)) {
-		memcpy(smb->inet6_addr, ipv6_of(peer), sizeof(smb->inet6_addr));
-		smb->inet_hash = ipv6_addr_hash(ipv6_of(peer));
-		return;
-	}
-#endif
-	smb->inet_addr = ipv4_of(peer);
-	smb->inet_hash = ipv4_addr_hash(smb->inet_addr);
-}
-
 /* Takes over the connection, whatever happens. */
 static void serve(struct smbdirect_conn *conn)
 {
-	struct sockaddr_storage peer;
 	struct glue_transport *glue;
 	struct ksmbd_conn *smb;
-	const char *setting;
 
-	smbdirect_conn_getpeername(conn, &peer);
-	setting = refusal(conn, &peer);
-	if (setting) {
-		pr_info_ratelimited("RDMA connection from %pISc refused by the setting \"%s\"\n",
-				    &peer, setting);
+	if (!settings_admit(conn)) {
 		smbdirect_conn_close(conn);
 		return;
 	}
@@ -229,6 +132,7 @@ static void serve(struct smbdirect_conn *conn)
 	glue = kzalloc_obj(*glue, KSMBD_DEFAULT_GFP);
 	smb = glue ? ksmbd_conn_alloc() : NULL;
 	if (!smb) {
+		settings_leave();
 		kfree(glue);
 		smbdirect_conn_close(conn);
 		return;
@@ -237,15 +141,11 @@ static void serve(struct smbdirect_conn *conn)
 	glue->base.ops = &glue_ops;
 	glue->base.conn = smb;
 	smb->transport = &glue->base;
-	set_peer(smb, &peer);
-
-	down_write(&conn_list_lock);
-	hash_add(conn_list, &smb->hlist, smb->inet_hash);
-	up_write(&conn_list_lock);
+	settings_enlist(smb, conn);
 
 	if (IS_ERR(kthread_run(ksmbd_conn_handler_loop, smb, "ksmbd:rdma"))) {
 		pr_err_ratelimited("no thread for the RDMA connection from %pISc\n",
-				   &peer);
+				   &smb->peer_addr);
 		glue_disconnect(&glue->base);
 	}
 }

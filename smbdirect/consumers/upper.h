@@ -235,4 +235,8 @@ static inline int smbdirect_upper_transfer(struct smbdirect_conn *conn, void *bu
 	return ret && ret != -EIO && smbdirect_conn_error(conn) ? -ENOTCONN : ret;
 }
 
+/* What <linux/smbdirect.h> lacks: a way to an accepted socket's addresses. */
+struct smbdirect_socket;
+struct smbdirect_conn *smbdirect_socket_conn(struct smbdirect_socket *sock);
+
 #endif /* _SMBDIRECT_CONSUMERS_UPPER_H */

@@ -11,7 +11,13 @@
 /* The connection manager has no calls to read an id's addresses. */
 static inline union smbdirect_addr smbdirect_id_local(const struct rdma_cm_id *id)
 {
-	return (union smbdirect_addr) { .storage = id->route.addr.src_addr };
+	union smbdirect_addr addr = { .storage = id->route.addr.src_addr };
+
+	/* An InfiniBand or RoCE request carries no scope, and interfaces can share fe80::1. */
+	if (addr.sa.sa_family == AF_INET6 && !addr.v6.sin6_scope_id)
+		addr.v6.sin6_scope_id = ipv6_iface_scope_id(&addr.v6.sin6_addr,
+							    id->route.addr.dev_addr.bound_dev_if);
+	return addr;
 }
 
 static inline union smbdirect_addr smbdirect_id_peer(const struct rdma_cm_id *id)

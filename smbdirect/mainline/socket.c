@@ -338,6 +338,13 @@ struct smbdirect_socket *smbdirect_socket_accept(struct smbdirect_socket *parent
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_socket_accept, "SMBDIRECT");
 
+/* For the socket's owner, so it takes no reference. */
+struct smbdirect_conn *smbdirect_socket_conn(struct smbdirect_socket *sock)
+{
+	return sock->conn;
+}
+EXPORT_SYMBOL_NS_GPL(smbdirect_socket_conn, "SMBDIRECT");
+
 bool smbdirect_connection_is_connected(struct smbdirect_socket *sock)
 {
 	struct smbdirect_conn *conn = smbdirect_socket_hold_conn(sock);
