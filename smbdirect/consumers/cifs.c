@@ -64,17 +64,14 @@ static void set_limits(struct smbd_connection *smbd,
 static struct smbdirect_conn *dial(struct TCP_Server_Info *server, const struct sockaddr *addr,
 				   struct smbdirect_options *options)
 {
-	struct sockaddr *local = (struct sockaddr *)&server->srcaddr;
 	struct sockaddr_storage storage = {};
 	struct sockaddr *peer = (struct sockaddr *)&storage;
 	struct smbdirect_conn *conn;
 
-	if (local->sa_family == AF_UNSPEC)
-		local = NULL;
 	memcpy(&storage, addr, addr->sa_family == AF_INET6 ?
 	       sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
 	cifs_set_port(peer, 0);
-	conn = smbdirect_conn_connect(cifs_net_ns(server), local, peer, options);
+	conn = smbdirect_upper_connect(cifs_net_ns(server), &server->srcaddr, &storage, options);
 	if (conn != ERR_PTR(-ECONNREFUSED))
 		return conn;
 
@@ -82,7 +79,7 @@ static struct smbdirect_conn *dial(struct TCP_Server_Info *server, const struct 
 	options->fabric = SMBDIRECT_FABRIC_IB;
 	options->flags |= SMBDIRECT_OPT_TRIES_BOTH;
 	cifs_set_port(peer, SMBDIRECT_PORT_IWARP);
-	conn = smbdirect_conn_connect(cifs_net_ns(server), local, peer, options);
+	conn = smbdirect_upper_connect(cifs_net_ns(server), &server->srcaddr, &storage, options);
 	return conn == ERR_PTR(-ENODEV) ? ERR_PTR(-ECONNREFUSED) : conn;
 }
 
@@ -106,10 +103,6 @@ static int open_conn(struct smbd_connection *smbd,
 	conn = dial(server, addr, &options);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
-	if (!smbdirect_upper_server_ok(conn)) {
-		smbdirect_conn_close(conn);
-		return -EPROTO;
-	}
 
 	set_limits(smbd, smbdirect_conn_params(conn));
 	smbd->prefixed = false;

@@ -64,13 +64,10 @@ static int glue_read(struct ksmbd_transport *t, char *buf, unsigned int size,
 static int glue_writev(struct ksmbd_transport *t, struct kvec *vecs, int count,
 		       int size, bool invalidate, unsigned int token)
 {
-	struct smbdirect_msg msg = { .token = token, .invalidate = invalidate };
 	struct iov_iter from;
 
-	/* Drop the length alone: an encryption header shares its vector. */
 	iov_iter_kvec(&from, ITER_SOURCE, vecs, count, size);
-	iov_iter_advance(&from, SMBDIRECT_UPPER_PREFIX);
-	return smbdirect_upper_send(to_glue(t)->conn, &msg, &from);
+	return smbdirect_upper_respond(to_glue(t)->conn, &from, invalidate, token);
 }
 
 static int glue_rdma_read(struct ksmbd_transport *t, void *buf,

@@ -17,7 +17,7 @@
 #define SMBDIRECT_UPPER_PREFIX		4
 #define SMBDIRECT_UPPER_MAX_MESSAGE	(SZ_16M - 1)
 
-/* As for TCP: this is when cifs's reader looks for other reasons to reconnect. */
+/* As for TCP: this is when a reader looks for the freezer, and for reasons to reconnect. */
 #define SMBDIRECT_UPPER_IDLE_TIMEOUT	(7 * HZ)
 
 /* What the two ask for when nobody has tuned them. */
@@ -103,6 +103,50 @@ static inline int smbdirect_upper_send(struct smbdirect_conn *conn,
 	if (ret == -ETIMEDOUT)
 		smbdirect_conn_shutdown(conn);
 	return ret < 0 && smbdirect_conn_error(conn) ? -ENOTCONN : ret;
+}
+
+/* The SMB2 header of an oplock or lease break that answers no request: [MS-SMB2] 2.2.23. */
+static inline bool smbdirect_upper_is_break(struct iov_iter message)
+{
+	struct {
+		u8 protocol[4], before_command[8];
+		__le16 command;
+		u8 before_id[10];
+		__le64 message_id;
+	} header;
+
+	return copy_from_iter_full(&header, sizeof(header), &message) &&
+	       !memcmp(header.protocol, "\xfeSMB", sizeof(header.protocol)) &&
+	       header.command == cpu_to_le16(0x12) && header.message_id == cpu_to_le64(U64_MAX);
+}
+
+/*
+ * ksmbd's way to send: a whole message, behind the length that TCP would need.
+ * It takes success to mean that a break has arrived, and tries another channel
+ * only after an error. The wait for that ends when the path is found dead.
+ */
+static inline int smbdirect_upper_respond(struct smbdirect_conn *conn, struct iov_iter *from,
+					  bool invalidate, u32 token)
+{
+	struct smbdirect_msg msg = { .invalidate = invalidate, .token = token };
+	bool is_break;
+	__be32 prefix;
+	int ret;
+
+	if (iov_iter_count(from) <= sizeof(prefix))
+		return -EINVAL;
+	if (!copy_from_iter_full(&prefix, sizeof(prefix), from))
+		return -EFAULT;
+	if (be32_to_cpu(prefix) != iov_iter_count(from))
+		return -EINVAL;
+
+	is_break = smbdirect_upper_is_break(*from);
+	ret = smbdirect_upper_send(conn, &msg, from);
+	if (ret < 0)
+		return ret;
+	if (is_break && smbdirect_conn_flush(conn, MAX_SCHEDULE_TIMEOUT))
+		return -ENOTCONN;
+	return ret + sizeof(prefix);
 }
 
 /* cifs has room for one descriptor in a request. */
@@ -202,15 +246,27 @@ static inline u32 smbdirect_upper_io_size(const struct smbdirect_params *params,
 	return min_t(u64, params->max_transfer_size, pages * PAGE_SIZE);
 }
 
-/* cifs cannot work with a server that offloads less than a page. */
-static inline bool smbdirect_upper_server_ok(struct smbdirect_conn *conn)
+/* Connects for cifs, which cannot work with a server that offloads less than a page. */
+static inline struct smbdirect_conn *
+smbdirect_upper_connect(struct net *net, const struct sockaddr_storage *local,
+			const struct sockaddr_storage *peer,
+			const struct smbdirect_options *options)
 {
-	u32 size = smbdirect_conn_params(conn)->max_transfer_size;
+	struct smbdirect_conn *conn;
+	u32 size;
 
-	if (size < PAGE_SIZE)
-		pr_warn_ratelimited("smbdirect: the server's MaxReadWriteSize, %u, is below a page\n",
-				    size);
-	return size >= PAGE_SIZE;
+	conn = smbdirect_conn_connect(net, local->ss_family ? (const struct sockaddr *)local : NULL,
+				      (const struct sockaddr *)peer, options);
+	if (IS_ERR(conn))
+		return conn;
+	size = smbdirect_conn_params(conn)->max_transfer_size;
+	if (size >= PAGE_SIZE)
+		return conn;
+
+	pr_warn_ratelimited("smbdirect: the server's MaxReadWriteSize, %u, is below a page\n",
+			    size);
+	smbdirect_conn_close(conn);
+	return ERR_PTR(-EPROTO);
 }
 
 /* ksmbd's transfers: a linear or vmalloc buffer, and @desc_bytes of descriptors. */

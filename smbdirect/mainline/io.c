@@ -11,9 +11,6 @@
 /* Handles that writeback can count on. */
 #define RESERVED_HANDLES	16
 
-/* As on the TCP sockets of cifs and ksmbd, and well within the freezer's 20 s. */
-#define IDLE_TIMEOUT		(7 * HZ)
-
 struct smbdirect_send_batch {
 	struct smbdirect_msg msg;
 };
@@ -36,7 +33,8 @@ static int recv_all(struct smbdirect_socket *sock, struct iov_iter *to)
 
 	do {
 		try_to_freeze();
-		ret = smbdirect_upper_recv(sock->conn, &sock->prefixed, to, IDLE_TIMEOUT);
+		ret = smbdirect_upper_recv(sock->conn, &sock->prefixed, to,
+					   SMBDIRECT_UPPER_IDLE_TIMEOUT);
 	} while (ret == -EAGAIN || (ret >= 0 && iov_iter_count(to)));
 
 	if (ret >= 0 || (ret == -ERESTARTSYS && iov_iter_count(to) < wanted))
@@ -54,29 +52,19 @@ int smbdirect_connection_recvmsg(struct smbdirect_socket *sock, struct msghdr *m
 		return -ENOTCONN;
 	if (sock->accepted)
 		return recv_all(sock, &msg->msg_iter);
-	return smbdirect_upper_recv(sock->conn, &sock->prefixed, &msg->msg_iter, IDLE_TIMEOUT);
+	return smbdirect_upper_recv(sock->conn, &sock->prefixed, &msg->msg_iter,
+				    SMBDIRECT_UPPER_IDLE_TIMEOUT);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_recvmsg, "SMBDIRECT");
 
-/* ksmbd's way: a whole message, behind the length that TCP would need. */
 int smbdirect_connection_send_iter(struct smbdirect_socket *sock, struct iov_iter *from,
 				   unsigned int flags, bool invalidate, unsigned int token)
 {
-	struct smbdirect_msg msg = { .invalidate = invalidate, .token = token };
-	__be32 prefix;
-	int ret;
-
-	if (flags || iov_iter_rw(from) != WRITE || iov_iter_count(from) <= sizeof(prefix))
+	if (flags || iov_iter_rw(from) != WRITE)
 		return -EINVAL;
 	if (!sock->conn)
 		return -ENOTCONN;
-	if (!copy_from_iter_full(&prefix, sizeof(prefix), from))
-		return -EFAULT;
-	if (be32_to_cpu(prefix) != iov_iter_count(from))
-		return -EINVAL;
-
-	ret = smbdirect_upper_send(sock->conn, &msg, from);
-	return ret < 0 ? ret : ret + (int)sizeof(prefix);
+	return smbdirect_upper_respond(sock->conn, from, invalidate, token);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_send_iter, "SMBDIRECT");
 

@@ -250,7 +250,6 @@ EXPORT_SYMBOL_NS_GPL(smbdirect_connect, "SMBDIRECT");
 
 int smbdirect_connection_wait_for_connected(struct smbdirect_socket *sock)
 {
-	struct sockaddr *local = sock->local.ss_family ? (struct sockaddr *)&sock->local : NULL;
 	struct smbdirect_options options;
 	struct smbdirect_conn *conn;
 
@@ -262,11 +261,7 @@ int smbdirect_connection_wait_for_connected(struct smbdirect_socket *sock)
 	to_options(sock, &options);
 	if (options.fabric != SMBDIRECT_FABRIC_ANY)
 		options.flags = SMBDIRECT_OPT_TRIES_BOTH;
-	conn = smbdirect_conn_connect(sock->net, local, (struct sockaddr *)&sock->peer, &options);
-	if (!IS_ERR(conn) && !smbdirect_upper_server_ok(conn)) {
-		smbdirect_conn_close(conn);
-		conn = ERR_PTR(-EPROTO);
-	}
+	conn = smbdirect_upper_connect(sock->net, &sock->local, &sock->peer, &options);
 	if (IS_ERR(conn)) {
 		cmpxchg(&sock->error, 0, conn == ERR_PTR(-EINTR) ? -ERESTARTSYS : PTR_ERR(conn));
 		return sock->error;
