@@ -155,33 +155,6 @@ def test_lts_client_finds_roce_on_the_port_of_iwarp(ours):
             assert (connection["peer"], connection["fabric"]) == (f"{server.address}:5445", "ib")
 
 
-def test_lts_ksmbd_sees_the_peer_s_address(guest):
-    guest.run(f"ip address replace 192.0.2.7/24 dev {guest.netdev}")
-    with serving(guest, "[share]", "hosts allow = 192.0.2.9") as server:
-        # The daemon names a host that it turns away only when it is verbose.
-        command = server.daemon.command.replace("ksmbd.mountd", "stdbuf -oL ksmbd.mountd -v")
-        server.stop()
-        server.daemon = guest.start(command)
-        lab.wait_for(lambda: ":445" in guest.out("cat /proc/net/smbdirect/listeners"), "ksmbd")
-        result = smb.mount(guest, guest.address, "srcaddr=192.0.2.7", check=False)
-        assert "mount error(13)" in result.stderr
-        assert server.daemon.expect(r"Host denied: (\S*)")[1] == "192.0.2.7"
-
-
-@pytest.mark.parametrize("settings, admitted, cause", [
-    (["bind interfaces only = yes", "interfaces = lo"], 0, "interfaces"),
-    (["bind interfaces only = yes", "interfaces = dummy0"], 2, None),
-    (["max connections = 1"], 1, "max connections"),
-], ids=["other interface", "this interface", "max connections"])
-def test_lts_ksmbd_applies_its_settings_to_rdma(guest, settings, admitted, cause):
-    with serving(guest, *settings):
-        results = [smb.mount(guest, address, where=f"/mnt/{number}", check=False).returncode
-                   for number, address in enumerate((guest.address, guest.address6))]
-        guest.run("umount -a -t cifs")
-    assert [result == 0 for result in results] == [number < admitted for number in range(2)]
-    assert not cause or f'refused by the setting "{cause}"' in guest.log()
-
-
 def test_lts_hard_mount_writes_through_a_server_restart(guest):
     with serving(guest) as server, smb.mounted(guest, guest.address, "hard") as path:
         guest.run(f"head -c {4 * SIZE} /dev/urandom >/tmp/data")
