@@ -32,6 +32,13 @@ consumers() {
 	[ -z "$(config SMB_SERVER)" ] || echo ksmbd
 }
 
+# The version of the Debian package that a file came from, if it did.
+package_version() {
+	owner=$(dpkg-query -S "$(realpath "$1")" 2>/dev/null || dpkg-query -S "$1" 2>/dev/null) ||
+		return 0
+	dpkg-query -W -f '${Version}' "${owner%%: *}"
+}
+
 # Where a set of modules is for its kernel's modprobe: check_installed RELEASE DIRECTORY
 check_installed() {
 	for name in smbdirect $(consumers); do

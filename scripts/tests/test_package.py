@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The package and its scripts, as far as they go without root. See also package_scenario.py."""
 
+import os
 import re
 import subprocess
 import tarfile
@@ -12,6 +13,7 @@ from lab import host
 
 SCRIPTS = lab.ROOT / "scripts/package"
 CONFIG = {"INFINIBAND": "m", "INFINIBAND_ADDR_TRANS": "y", "CIFS": "m", "SMB_SERVER": "m"}
+SIW = "drivers/infiniband/sw/siw/siw_cm.c"
 
 pytestmark = pytest.mark.xdist_group("package")
 
@@ -35,14 +37,15 @@ def headers(folder, version="6.12.122", **config):
 
 def tree(folder, version):
     others = ("fs/smb/client/cifsfs.c", "fs/nls/nls_ucs2_utils.h", "scripts/asn1_compiler.c",
-              "include/linux/asn1.h", "mm/Makefile")
+              "include/linux/asn1.h", "mm/Makefile", SIW)
     makefile = "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\n".format(*version.split("."))
     return write(folder / "linux", {"Makefile": makefile} | dict.fromkeys(others, ""))
 
 
-def tarball(folder, version):
+def tarball(folder, version, changes=(), without="/none"):
     with tarfile.open(folder / "linux.tar.xz", "w:xz") as archive:
-        archive.add(tree(folder, version), "linux")
+        archive.add(write(tree(folder, version), dict(changes)), "linux",
+                    filter=lambda member: None if member.name.endswith(without) else member)
     return folder / "linux.tar.xz"
 
 
@@ -51,8 +54,13 @@ def script(name, *arguments, **variables):
                           capture_output=True, text=True)
 
 
-def find_source(folder, kernel, source):
-    return script("find-source", kernel, folder / "store", KERNEL_SOURCE=str(source))
+def find_source(folder, kernel, source, **variables):
+    return script("find-source", kernel, folder / "store", KERNEL_SOURCE=str(source), **variables)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_text()
+            for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +122,70 @@ def test_source_is_kept_for_when_the_tarball_has_moved_on(tmp_path):
         assert done.stdout == f"{tmp_path}/store/6.12.122\n", done.stderr
     assert (tmp_path / "store/6.12.122/fs/smb/client/cifsfs.c").exists()
     assert not (tmp_path / "store/6.12.122/mm").exists()
+
+
+def test_a_tarball_that_is_patched_under_one_version_is_read_again(tmp_path):
+    for text in ("old", "mended"):
+        source = tarball(tmp_path, "6.12.122", {"fs/smb/client/cifsfs.c": text})
+        assert find_source(tmp_path, headers(tmp_path), source).returncode == 0
+        assert (tmp_path / "store/6.12.122/fs/smb/client/cifsfs.c").read_text() == text
+    assert [path.name for path in (tmp_path / "store").iterdir()] == ["6.12.122"]
+
+
+@pytest.mark.parametrize("without, status", [("/siw", 0), ("/asn1_compiler.c", 1)])
+def test_only_siw_may_be_missing_from_a_tarball(tmp_path, without, status):
+    source = tarball(tmp_path, "6.12.122", without=without)
+    assert find_source(tmp_path, headers(tmp_path), source).returncode == status
+
+
+@pytest.mark.parametrize("source, topped_up", [
+    (lambda folder: tarball(folder, "6.12.122"), True),
+    (lambda folder: tarball(folder, "6.12.123"), False),
+    (lambda folder: folder / "absent", False),
+    (lambda folder: write(folder, {"bad": "text"}) / "bad", False),
+], ids=["same tarball", "later tarball", "none", "not a tarball"])
+def test_source_that_1_0_0_kept_stays_whole(tmp_path, source, topped_up):
+    kept = write(tmp_path / "store/6.12.122", {
+        "Makefile": "VERSION = 6\nPATCHLEVEL = 12\nSUBLEVEL = 122\n",
+        "fs/smb/client/cifsfs.c": "patched here", "fs/nls/nls_ucs2_utils.h": "",
+        "scripts/asn1_compiler.c": "", "include/linux/asn1.h": ""})
+    before = contents(kept)
+    path = source(tmp_path)
+    (kept / "fs/smb/client/cifsfs.c").touch()
+    for _ in range(2):
+        done = find_source(tmp_path, headers(tmp_path), path)
+        assert done.stdout == f"{kept}\n", done.stderr
+        assert before.items() <= contents(kept).items()
+        assert (kept / SIW).exists() == topped_up
+
+
+def test_source_that_1_0_0_kept_does_not_hide_a_later_fix(tmp_path):
+    old = write(tmp_path / "store/6.12.122", {"fs/smb/client/cifsfs.c": "old"})
+    os.utime(old / "fs/smb/client/cifsfs.c", (0, 0))
+    source = tarball(tmp_path, "6.12.122", {"fs/smb/client/cifsfs.c": "mended"})
+    assert find_source(tmp_path, headers(tmp_path), source).returncode == 0
+    assert (old / "fs/smb/client/cifsfs.c").read_text() == "mended"
+
+
+@pytest.mark.parametrize("folder, exports, remedy", [
+    ("kernel", None, None),
+    ("updates", "rdma_listen", None),
+    ("updates", None, "updates/rdma_cm.ko.xz is of another RDMA stack.*Set RDMA_DIR"),
+    ("kernel", "rdma_listen", "uses its own RDMA stack.*leave RDMA_DIR unset"),
+    ("updates", "rdma_listen rdma_next", "only one has rdma_next"),
+], ids=["own", "vendor's", "RDMA_DIR unset", "stack absent", "another vendor's"])
+def test_the_rdma_stack_must_match_even_without_symbol_versions(tmp_path, folder, exports, remedy):
+    write(tmp_path / "lib/modules/6.12.122-test", {
+        "modules.dep": f"kernel/ib_core.ko.xz:\n{folder}/rdma_cm.ko.xz: kernel/ib_core.ko.xz\n",
+        "modules.symbols": "alias symbol:rdma_listen rdma_cm\nalias symbol:other nfs\n"})
+    vendor = exports and write(tmp_path / "vendor", {
+        "include/rdma/rdma_cm.h": "",
+        "Module.symvers": "".join(f"0x00000000\t{name}\t/build/rdma_cm\tEXPORT_SYMBOL\t\n"
+                                  for name in exports.split())})
+    done = find_source(tmp_path, headers(tmp_path), tree(tmp_path, "6.12.122"),
+                       DESTDIR=str(tmp_path), RDMA_DIR=str(vendor or ""))
+    assert done.returncode == bool(remedy), done.stderr
+    assert re.search(remedy or "^$", done.stderr, re.DOTALL)
 
 
 def test_install_replaces_a_whole_set_or_nothing(tmp_path):
