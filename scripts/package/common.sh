@@ -32,6 +32,11 @@ consumers() {
 	[ -z "$(config SMB_SERVER)" ] || echo ksmbd
 }
 
+# exists PATTERN: has the shell found a file for it?
+exists() {
+	[ -e "$1" ]
+}
+
 # The version of the Debian package that a file came from, if it did.
 package_version() {
 	owner=$(dpkg-query -S "$(realpath "$1")" 2>/dev/null || dpkg-query -S "$1" 2>/dev/null) ||
@@ -39,22 +44,26 @@ package_version() {
 	dpkg-query -W -f '${Version}' "${owner%%: *}"
 }
 
-# Where a set of modules is for its kernel's modprobe: check_installed RELEASE DIRECTORY
-check_installed() {
-	for name in smbdirect $(consumers); do
-		found=$(modinfo -k "$1" -n "$name") &&
-			[ "$(realpath "${found%/*}")" = "$(realpath "$2")" ] && continue
-		echo "smbdirect: modprobe would load ${found:-nothing} for $name." >&2
-		echo "smbdirect: Remove that copy, or its rule in /etc/depmod.d." >&2
-		return 1
-	done
+# read_settings FILE: export what a shell script sets, however an editor has saved it.
+read_settings() {
+	export KERNEL_SOURCE='' RDMA_DIR=''
+	# Its last line may be a test that does not hold for this kernel.
+	[ ! -f "$1" ] || eval "$(LC_ALL=C sed '1s/^\xef\xbb\xbf//; s/\r$//' "$1")" || true
+	export KERNEL_SOURCE="${KERNEL_SOURCE:-}" RDMA_DIR="${RDMA_DIR:-}"
 }
 
-# Modules that are in memory stay as they were.
-mention_reload() {
-	[ "$1" = "$(uname -r)" ] || return 0
-	for name in cifs ksmbd smbdirect; do
-		[ ! -e "/sys/module/$name/initstate" ] ||
-			echo "smbdirect: $name is loaded; unload it, or reboot, to change over."
-	done
+# set_owner DIRECTORY: who installed a set among these modules: dkms, make or nobody.
+set_owner() {
+	if [ -e "$1/updates/smbdirect/from-dkms" ] || exists "$1"/updates/dkms/smbdirect.ko*; then
+		echo dkms
+	elif exists "$1"/updates/smbdirect/*.ko*; then
+		echo make
+	fi
+}
+
+refuse_other_owner() {
+	[ "$1" = dkms ] ||
+		die "'make install' has installed smbdirect for ${release:?}." \
+		    "Remove it first: make uninstall"
+	die "DKMS has installed smbdirect for $release." "Remove it first: apt remove smbdirect-dkms"
 }

@@ -188,18 +188,32 @@ def test_the_rdma_stack_must_match_even_without_symbol_versions(tmp_path, folder
     assert re.search(remedy or "^$", done.stderr, re.DOTALL)
 
 
+@pytest.mark.parametrize("start, newline", [("", "\n"), ("", "\r\n"), ("\ufeff", "\r\n")],
+                         ids=["clean", "CRLF", "BOM and CRLF"])
+def test_settings_mean_the_same_from_any_editor(tmp_path, start, newline):
+    text = re.sub(r"^#(?=\w+=)", "", (SCRIPTS / "debian/settings").read_text(), flags=re.MULTILINE)
+    text += '[ "$release" = 6.12 ] && RDMA_DIR=\n'
+    (tmp_path / "settings").write_bytes((start + text.replace("\n", newline)).encode())
+    done = subprocess.run(
+        ["sh", "-euc", '. "$0"; release=7.3; read_settings "$1"; printenv KERNEL_SOURCE RDMA_DIR',
+         SCRIPTS / "common.sh", tmp_path / "settings"], capture_output=True)
+    assert (done.stdout.decode(), done.stderr) == (
+        f"/usr/src/linux-7.3\n/usr/src/ofa_kernel/{os.uname().machine}/7.3\n", b"")
+
+
 def test_install_replaces_a_whole_set_or_nothing(tmp_path):
     def install(*modules):
         return script("install-set", headers(tmp_path), *modules, DESTDIR=str(tmp_path / "root"))
 
     def installed():
-        files = (path for path in (tmp_path / "root").rglob("*") if path.is_file())
-        return {str(path.relative_to(tmp_path / "root")): path.read_text() for path in files}
+        return contents(tmp_path / "root")
 
     folder = "lib/modules/6.12.122-test/updates/smbdirect"
+    loader = {f"{folder}/load": (SCRIPTS / "load").read_text(), f"{folder}/built-for": "",
+              "lib/modprobe.d/zz-smbdirect.conf": (SCRIPTS / "modprobe.conf").read_text()}
     assert install(write(tmp_path / "old", {"cifs.ko": "old", "ksmbd.ko": "old"})).returncode == 0
     before = installed()
-    assert before == {f"{folder}/cifs.ko": "old", f"{folder}/ksmbd.ko": "old"}
+    assert before == {f"{folder}/cifs.ko": "old", f"{folder}/ksmbd.ko": "old"} | loader
 
     new = write(tmp_path / "new", {"cifs.ko": "new"})
     (new / "ksmbd.ko").symlink_to("nowhere")
@@ -209,6 +223,6 @@ def test_install_replaces_a_whole_set_or_nothing(tmp_path):
 
     (new / "ksmbd.ko").unlink()
     assert install(new).returncode == 0
-    assert installed() == {f"{folder}/cifs.ko": "new"}
+    assert installed() == {f"{folder}/cifs.ko": "new"} | loader
     assert install().returncode == 0
     assert installed() == {}
