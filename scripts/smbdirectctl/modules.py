@@ -3,6 +3,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
@@ -13,6 +14,7 @@ PACKAGE = "smbdirect-dkms"
 DKMS_KEY = "/var/lib/dkms/mok.pub"
 # For each consumer, a function that it has only if it was built with SMB Direct.
 CONSUMERS = {"cifs": "smbd_get_connection", "ksmbd": "ksmbd_rdma_init"}
+OWN_IN_USE = "Until then the kernel uses its own cifs and ksmbd, which serve TCP."
 IN_USE = "Unmount SMB shares and stop ksmbd first, or reboot instead."
 
 
@@ -34,7 +36,8 @@ def present(host: Host, name: str) -> bool:
 
 def installed(host: Host, name: str) -> dict[str, str]:
     """Map each module that modprobe would load for this one to its file."""
-    plan = host.output("modprobe", "--ignore-install", "--show-depends", name)
+    # --ignore-install does not reach the modules that this one needs.
+    plan = host.output("modprobe", "--ignore-install", "--show-depends", name, "--config=/dev/null")
     return {Path(path).name.partition(".")[0]: path
             for path in re.findall(r"^insmod (\S+)", plan, re.MULTILINE)}
 
@@ -107,6 +110,44 @@ def check_consumer(host: Host, name: str) -> Finding:
     return Finding(name, level, summary, *install(host))
 
 
+def check_set(host: Host) -> Iterator[Finding]:
+    """Say why the loader passes over the installed set, or what is left of an earlier one."""
+    path = our_file(host)
+    if not path:
+        return
+    obstacle = host.output(str(Path(path).with_name("load")), "--obstacle").strip()
+    if obstacle:
+        commands = (install(host)[1] if host.exists(str(Path(path).with_name("from-dkms")))
+                    else ["make install"])
+        yield Finding("set", "fail", f"our set of modules is not used: {obstacle}",
+                      f"Build it again. {OWN_IN_USE}", commands)
+        return
+    running = host.read("/sys/module/smbdirect/version")
+    version = host.output("modinfo", "-F", "version", path).strip()
+    if running and running != version:
+        users = host.names("/sys/module/smbdirect/holders")
+        yield Finding("set", "warn", f"smbdirect {running} is loaded, but {version} is installed",
+                      IN_USE, [" ".join(["rmmod", *users, "smbdirect"]),
+                               " ".join(["modprobe -a smbdirect", *users])])
+
+
+def check_siw(host: Host) -> Iterator[Finding]:
+    path = our_file(host)
+    if not (path and host.exists("/sys/module/siw")):
+        return
+    edits = host.read(str(Path(path).with_name("edits.log")))
+    unmended = "the running siw lacks our fixes"
+    if left_out := re.search(r"^left out siw: (.*)", edits, re.MULTILINE):
+        yield Finding("siw", "warn", unmended, f"Our set has no siw, since {left_out[1]}.")
+    elif not re.search(r"^applied siw-", edits, re.MULTILINE):
+        return
+    elif "O" in host.read("/sys/module/siw/taint"):
+        yield Finding("siw", "ok", "the running siw is the one of our set")
+    else:
+        yield Finding("siw", "warn", unmended, "It is the kernel's own. Reloading it removes its "
+                      "devices; add them again, or reboot instead.", ["rmmod siw", "modprobe siw"])
+
+
 def check_symbols(host: Host) -> Iterator[Finding]:
     """Explain a refusal to load, of which modprobe says only "Invalid argument"."""
     refusals = dict(re.findall(r"\b(smbdirect|cifs|ksmbd): (?:disagrees about version of symbol|"
@@ -142,7 +183,8 @@ def check_signing(host: Host) -> Finding:
     signer = host.output("modinfo", "-F", "signer", path).strip()
     if not signer:
         return Finding("signing", "fail", "the kernel requires signed modules, and ours is not",
-                       f"DKMS signs what it builds; enrol its key. {confirm}",
+                       "The package signs what it builds: if `make install` put ours there, run "
+                       f"`make uninstall` first. Enrol the package's key. {confirm} {OWN_IN_USE}",
                        [*install(host)[1], enrol])
     keys = [line for line in host.read("/proc/keys").splitlines() if " asymmetri" in line]
     if not keys:
@@ -150,12 +192,17 @@ def check_signing(host: Host) -> Finding:
     if any(signer in key for key in keys):
         return Finding("signing", "ok", f"the kernel has a key of our module's signer, {signer}")
     return Finding("signing", "fail", f"the kernel has no key of our module's signer, {signer}",
-                   f"Enrol the key. {confirm}", [enrol])
+                   f"Enrol the key. {confirm} {OWN_IN_USE}", [enrol])
 
 
 def check(host: Host) -> Iterator[Finding]:
-    yield check_transport(host)
-    for name in CONSUMERS:
-        yield check_consumer(host, name)
-    yield from check_symbols(host)
-    yield check_signing(host)
+    causes = [*check_set(host), *check_symbols(host), check_signing(host)]
+    blocker = next((one.check for one in causes
+                    if one.level == "fail" and one.check != "symbols"), None)
+    for finding in (check_transport(host), *(check_consumer(host, name) for name in CONSUMERS),
+                    *check_siw(host)):
+        # Loading a module again would only give the kernel's own again.
+        if blocker and finding.commands:
+            finding = replace(finding, advice=f"See `{blocker}` below.", commands=())
+        yield finding
+    yield from causes

@@ -76,6 +76,25 @@ def check_ipv6(host: Host, daemon: list[str]) -> Iterator[Finding]:
                       [f"echo 1 >{DUAL_STACK}", *start(host, daemon)])
 
 
+def remaps_listener(host: Host, device: str) -> bool:
+    """siw, which is no card, opts out of port mapping, and erdma listens as if unmapped."""
+    card = host.read(f"/sys/class/infiniband/{device}/device/uevent").splitlines()
+    return bool(card) and "DRIVER=erdma" not in card
+
+
+def check_port_mapper(host: Host, daemon: list[str]) -> Iterator[Finding]:
+    cards = sorted({str(port["device"]) for port in host.ports
+                    if port["fabric"] == "iwarp" and remaps_listener(host, port["device"])})
+    if cards and host.command_line("iwpmd"):
+        stop = ("systemctl mask --now iwpmd.service" if host.exists("/run/systemd/system")
+                else "pkill -x iwpmd")
+        yield Finding("iwpmd", "warn", f"iwpmd runs, so on {', '.join(cards)} ksmbd listens on "
+                      f"another port than {PORTS['iwarp']}",
+                      "Only clients that ask the port mapper find it. Keep iwpmd off, unless "
+                      "another service needs it. A restart drops ksmbd's clients.",
+                      [stop, *(start(host, daemon) if daemon else ())])
+
+
 def check_multichannel(host: Host, daemon: list[str]) -> Finding:
     path = config_file(daemon)
     config = host.read(path)
@@ -101,4 +120,5 @@ def check(host: Host) -> Iterator[Finding]:
         return
     yield check_listeners(host, daemon)
     yield from check_ipv6(host, daemon)
+    yield from check_port_mapper(host, daemon)
     yield check_multichannel(host, daemon)

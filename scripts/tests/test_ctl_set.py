@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""doctor on hosts whose installed set is not the one in use, and on iWARP cards."""
+
+import pytest
+
+from smbdirectctl import modules, proc, server
+from test_ctl import KEY, FakeHost
+
+FOLDER = "/lib/modules/7.3/updates/smbdirect"
+PLAN = "modprobe --ignore-install --show-depends"
+INSTALLED = {
+    f"{PLAN} smbdirect": f"insmod {FOLDER}/smbdirect.ko \n",
+    f"{PLAN} cifs": f"insmod {FOLDER}/smbdirect.ko \ninsmod {FOLDER}/cifs.ko \n",
+    "modinfo -F version": "1.1.0\n", "modinfo -F signer": "DKMS key\n"}
+EDITS = f"{FOLDER[1:]}/edits.log"
+OWN_LOADED = {"sys/module/cifs/initstate": "live", "sys/module/siw/initstate": "live",
+              EDITS: "applied siw-fault\n"}
+PACKAGE = {"var/lib/dpkg/info/smbdirect-dkms.list": "", f"{FOLDER[1:]}/from-dkms": ""}
+STALE = {f"{FOLDER}/load --obstacle": "the kernel has changed\n"}
+
+
+def remedies(host):
+    return {finding.check: list(finding.commands)
+            for finding in modules.check(host) if finding.commands}
+
+
+@pytest.mark.parametrize("files, outputs, wanted", [
+    (PACKAGE | {"sys/module/module/parameters/sig_enforce": "Y", "proc/keys": KEY.format("Debian")},
+     {}, {"signing": ["mokutil --import /var/lib/dkms/mok.pub"]}),
+    (PACKAGE, STALE, {"set": ["dpkg-reconfigure smbdirect-dkms"]}),
+    ({}, STALE, {"set": ["make install"]}),
+    (PACKAGE, {}, {"smbdirect": ["modprobe smbdirect"], "cifs": ["rmmod cifs", "modprobe cifs"],
+                   "siw": ["rmmod siw", "modprobe siw"]}),
+], ids=["key not enrolled", "stale package", "stale make install", "not yet reloaded"])
+def test_only_a_remedy_that_can_work_is_given(tmp_path, files, outputs, wanted):
+    assert remedies(FakeHost(tmp_path, OWN_LOADED | files, INSTALLED | outputs)) == wanted
+
+
+@pytest.mark.parametrize("version, levels", [("1.0.0", ["warn"]), ("1.1.0", [])])
+def test_an_earlier_release_in_memory_is_noticed(tmp_path, version, levels):
+    host = FakeHost(tmp_path, {"sys/module/smbdirect/version": version}, INSTALLED)
+    assert [finding.level for finding in modules.check_set(host)] == levels
+
+
+@pytest.mark.parametrize("edits, taint, levels", [
+    ("applied siw-fault", "O", ["ok"]), ("applied siw-fault", "", ["warn"]),
+    ("left out siw: it is built into the kernel", "", ["warn"]),
+    ("skipped siw-fault: already mended", "", []),
+], ids=["ours", "own", "left out", "sound"])
+def test_a_siw_that_lacks_our_fixes_is_noticed(tmp_path, edits, taint, levels):
+    host = FakeHost(tmp_path, {EDITS: edits, "sys/module/siw/taint": taint}, INSTALLED)
+    assert [finding.level for finding in modules.check_siw(host)] == levels
+
+
+@pytest.mark.parametrize("fabric, driver, program, warned", [
+    ("iwarp", "cxgb4", "iwpmd", True), ("iwarp", "cxgb4", "sshd", False),
+    ("iwarp", None, "iwpmd", False), ("iwarp", "erdma", "iwpmd", False),
+    ("ib", "ice", "iwpmd", False),
+], ids=["card", "no iwpmd", "siw", "erdma", "RoCE"])
+def test_port_mapper_that_moves_the_listener(tmp_path, fabric, driver, program, warned):
+    files = {f"proc/net/smbdirect/{name}": "" for name in proc.FILES} | {
+        "proc/net/smbdirect/devices": f'device="d" port=1 fabric={fabric} netdev="" link=up '
+                                      'usable=yes reason="" addresses="192.0.2.1"\n',
+        "proc/7/cmdline": f"/usr/sbin/{program}\0", "proc/8/cmdline": "ksmbd.mountd\0",
+        "run/systemd/system/unit": ""}
+    if driver:
+        files["sys/class/infiniband/d/device/uevent"] = f"DRIVER={driver}\nPCI_CLASS=20000\n"
+    found = [(one.level, one.commands) for one in server.check(FakeHost(tmp_path, files))
+             if one.check == "iwpmd"]
+    assert found == warned * [
+        ("warn", ["systemctl mask --now iwpmd.service", "systemctl restart ksmbd"])]
