@@ -29,7 +29,20 @@ copy() {
 	umount /mnt
 }
 
-modprobe -a dummy rdma_rxe ksmbd cifs
+finish() {
+	uname -r >release
+	ls /sys/module/smbdirect/holders >holders
+	for name in smbdirect cifs ksmbd; do
+		cat /sys/module/$name/taint >$name.taint || rm $name.taint
+	done
+	smbdirectctl doctor >/results/doctor 2>&1
+	dmesg >/results/dmesg
+	sync
+	exec busybox poweroff -f
+}
+
+# The kernel asks for cifs itself, at the first mount.
+modprobe -a dummy rdma_rxe ksmbd || finish
 ip link set lo up
 ip link add test0 up mtu 4200 type dummy
 ip address add 192.0.2.1/24 dev test0
@@ -57,9 +70,4 @@ copy plain ,rdma
 copy sign ,rdma,sign
 copy seal ,rdma,seal
 
-uname -r >release
-ls /sys/module/smbdirect/holders >holders
-smbdirectctl doctor >/results/doctor 2>&1
-dmesg >/results/dmesg
-sync
-exec busybox poweroff -f
+finish

@@ -3,131 +3,41 @@
 
 Each test has a copy of a Debian system. Packages are installed in a chroot, and modules are
 loaded only when QEMU boots that system. The package comes from a clone of the last commit.
+Only the first test compiles cifs and ksmbd; for the others, make writes stubs.
 """
 
-import lzma
+import ctypes
+import itertools
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import lab
 from lab import debian, host
+from package_faults import Faults
+from package_system import SCRIPTS, System
 
-SCRIPTS = lab.ROOT / "scripts/package"
-CCACHE = lab.CACHE / "package/ccache"
-PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin"
-MODULES = ("smbdirect", "cifs", "ksmbd")
 SETTINGS = "etc/default/smbdirect-dkms"
-DATA_SIZE = 9000001
-INIT = """#!/busybox sh
-for module in /modules/*; do /busybox insmod $module; done
-/busybox mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=loose root /root
-exec /busybox switch_root /root /guest.sh
-"""
+CLONE_NEWNS = 0x20000
+RELEASED = "346bd59"
+UPDATE = "/usr/lib/smbdirect-dkms/step update"
+KEPT_OWN = "keeps its own cifs and ksmbd"
 USER_MODULE = """#include <linux/module.h>
 #include <smbdirect/smbdirect.h>
 void *used = smbdirect_conn_connect;
 MODULE_LICENSE("GPL");
 """
-
-
-class System:
-    def __init__(self, root):
-        self.root = root
-        self.kernel, = self.kernels()
-        # The tests compile the same files many times.
-        CCACHE.mkdir(exist_ok=True)
-        self.write("etc/apt/apt.conf.d/50path", f'DPkg::Path "{PATH}";\n')
-
-    def kernels(self):
-        return {path.name.removeprefix("vmlinuz-") for path in self.root.glob("boot/vmlinuz-*")}
-
-    def run(self, command, status=0):
-        done = subprocess.run(
-            ["unshare", "--net", "--pid", "--kill-child", f"--mount-proc={self.root}/proc",
-             "sh", "-c", 'mount --bind "$0" "$1/mnt" && exec chroot "$1" sh -ec "$2"',
-             CCACHE, self.root, command],
-            env={"PATH": PATH, "CCACHE_DIR": "/mnt", "DEBIAN_FRONTEND": "noninteractive"},
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-            timeout=3600)
-        print(f"# {command}\n{done.stdout}")
-        for log in self.root.glob("var/lib/dkms/smbdirect/*/build/make.log"):
-            if log.name in done.stdout:
-                print(log.read_text()[-3000:])
-        assert done.returncode == status
-        return done.stdout.strip()
-
-    def add_kernel(self, packages):
-        before = self.kernels()
-        output = self.run(f"apt-get install -y {packages}")
-        kernel, = self.kernels() - before
-        return kernel, output
-
-    def write(self, path, text):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_text(text)
-
-    def assert_ours(self, kernel, folder="dkms"):
-        version = self.run(f"modinfo -k {kernel} -F version smbdirect")
-        assert version
-        for name in (*MODULES, "smbdirect_perf"):
-            assert f"/{kernel}/updates/{folder}/" in self.run(f"modinfo -k {kernel} -n {name}")
-            assert self.run(f"modinfo -k {kernel} -F vermagic {name}").split()[0] == kernel
-        for name in ("cifs", "ksmbd"):
-            assert self.run(f"modinfo -k {kernel} -F smbdirect {name}") == version
-
-    def assert_stock(self, kernel):
-        for name in ("cifs", "ksmbd"):
-            path = self.run(f"modinfo -k {kernel} -n {name}")
-            assert f"/{kernel}/kernel/" in path
-            self.run(f"cd /; grep -h '{kernel}/kernel/.*/{Path(path).name}$' "
-                     "/var/lib/dpkg/info/linux-*.md5sums | md5sum -c")
-        assert not list(self.root.glob(f"lib/modules/{kernel}/updates/*/smbdirect*"))
-        self.run("dpkg --audit | diff - /dev/null")
-
-    def boot(self):
-        """Run guest.sh on the system's first kernel, and return the facts that it leaves."""
-        initrd = self.root / "tmp/initrd"
-        results = self.root / "results"
-        for folder in (initrd, results):
-            shutil.rmtree(folder, ignore_errors=True)
-        for folder in (initrd / "modules", initrd / "root", results):
-            folder.mkdir(parents=True)
-        needed = self.run(f"modprobe -S {self.kernel} -aD virtio_pci 9pnet_virtio 9p")
-        for number, path in enumerate(dict.fromkeys(re.findall(r"insmod /(\S+)", needed))):
-            (initrd / f"modules/{number:02}.ko").write_bytes(
-                lzma.decompress((self.root / path).read_bytes()))
-        shutil.copy(self.root / "bin/busybox", initrd)
-        (initrd / "init").write_text(INIT)
-        (initrd / "init").chmod(0o755)
-        shutil.copy(SCRIPTS / "guest.sh", self.root)
-        host.run("sh", "-c", "find . | cpio -o -H newc >../initrd.cpio", cwd=initrd)
-        print(host.run(
-            "timeout", "1200", "qemu-system-x86_64", "-accel", "tcg", "-m", "1G", "-nic", "none",
-            "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
-            "-virtfs", f"local,path={self.root},mount_tag=root,security_model=none",
-            "-kernel", self.root / f"boot/vmlinuz-{self.kernel}", "-initrd", f"{initrd}.cpio",
-            "-append", "console=ttyS0 quiet panic=-1"))
-        facts = {path.name: path.read_text().strip() for path in results.iterdir()}
-        print(facts.get("doctor"))
-        assert facts["release"] == self.kernel
-        assert not re.search(r"WARNING: CPU|BUG: |Oops|Call Trace", facts["dmesg"]), facts["dmesg"]
-        assert facts["tcp.client"] == facts["tcp.server"] == facts["data"]
-        return facts
-
-    def assert_rdma_works(self):
-        facts = self.boot()
-        assert {"cifs", "ksmbd"} <= set(facts["holders"].split())
-        assert facts["tcp.moved"] == "0"
-        for way in ("plain", "sign", "seal"):
-            assert not facts[f"{way}.error"], facts["dmesg"]
-            assert facts[f"{way}.client"] == facts[f"{way}.server"] == facts["data"]
-            assert int(facts[f"{way}.moved"]) >= 2 * DATA_SIZE
+SIW_EDIT = """Give siw an edit, whatever its faults
+== fault
+@@ drivers/infiniband/sw/siw/siw_main.c
+ MODULE_ALIAS_RDMA_LINK("siw");
++/* edited */
+"""
+both_suites = pytest.mark.parametrize("system", ["bookworm", "trixie"], indirect=True)
+# DKMS moves the kernel's modules from release 3.2 on, and this kernel has no symbol versions.
+trixie = pytest.mark.parametrize("system", ["trixie"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -138,57 +48,149 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def system(request, clone):
+@pytest.fixture(scope="module")
+def released(clone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    host.run("git", "worktree", "add", "--detach", folder, RELEASED, cwd=clone)
+    host.run("make", "deb", cwd=folder)
+    return folder / "build/smbdirect-dkms_1.0.0_all.deb"
+
+
+@pytest.fixture(scope="module")
+def private_mounts():
+    """Let no mount outlive this process."""
     if os.geteuid():
         pytest.fail("debootstrap and chroot need root: sudo make test-package", pytrace=False)
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    host.run("mount", "--make-rprivate", "/")
+
+
+@pytest.fixture
+def system(request, private_mounts, clone, tmp_path):
     suite = getattr(request, "param", "bookworm")
     base = lab.CACHE / "package" / suite
     stamp = base.with_suffix(".made")
     recipe = host.digest((SCRIPTS / "make-root").read_bytes())
-    with tempfile.TemporaryDirectory(dir=lab.CACHE) as folder:
-        with host.locked(base):
-            if not host.holds(stamp, recipe):
-                shutil.rmtree(base, ignore_errors=True)
-                host.run("unshare", "--mount", SCRIPTS / "make-root", suite, base,
-                         os.environ.get("SMBDIRECT_MIRROR") or debian.mirror())
-                stamp.write_text(recipe)
-            host.run("cp", "-a", "--reflink=auto", base, f"{folder}/root")
-        deb, = clone.glob("build/*.deb")
-        shutil.copy(deb, f"{folder}/root/smbdirect.deb")
-        yield System(Path(folder, "root"))
+    with host.locked(base):
+        if not host.holds(stamp, recipe):
+            shutil.rmtree(base, ignore_errors=True)
+            host.run("unshare", "--mount", SCRIPTS / "make-root", suite, base,
+                     os.environ.get("SMBDIRECT_MIRROR") or debian.mirror())
+            stamp.write_text(recipe)
+    host.run("mount", "-t", "tmpfs", "tmpfs", tmp_path)
+    for name in ("changes", "work", "root"):
+        (tmp_path / name).mkdir()
+    host.run("mount", "-t", "overlay", "overlay", tmp_path / "root", "-o",
+             f"lowerdir={base},upperdir={tmp_path}/changes,workdir={tmp_path}/work")
+    deb, = clone.glob("build/*.deb")
+    shutil.copy(deb, tmp_path / "root/smbdirect.deb")
+    system = System(tmp_path / "root")
+    system.fake_builds()
+    yield system
+    host.run("umount", "--recursive", tmp_path)
 
 
-def mock_vendor_stack(system, kernel):
-    """Install an rdma_cm whose rdma_connect has another symbol version, as a vendor's would."""
-    table = system.root / f"usr/src/linux-headers-{kernel}/Module.symvers"
-    symbols = "".join(re.findall(r".*drivers/infiniband/core.*\n", table.read_text()))
-    stock = re.search(r"^0x(\w{8})\trdma_connect\t", symbols, re.MULTILINE)[1]
-    path = system.run(f"modinfo -k {kernel} -n rdma_cm")
-    module = lzma.decompress((system.root / path.lstrip("/")).read_bytes())
-    assert module.count(bytes.fromhex(stock)[::-1]) == 1
-    system.run(f"mkdir -p /lib/modules/{kernel}/updates /opt/vendor/include; "
-               f"cp -rL /usr/src/linux-headers-6.12*-common/include/rdma /opt/vendor/include")
-    (system.root / f"lib/modules/{kernel}/updates/rdma_cm.ko").write_bytes(
-        module.replace(bytes.fromhex(stock)[::-1], bytes.fromhex("12345678")[::-1]))
-    system.run(f"depmod {kernel}")
-    system.write("opt/vendor/Module.symvers",
-                 symbols.replace(stock, "12345678").replace("\tdrivers/", "\t/opt/vendor/"))
-    header = system.root / "opt/vendor/include/rdma/ib_verbs.h"
-    header.write_text('#pragma message "the mock vendor stack"\n' + header.read_text())
+def install_released(system, released):
+    shutil.copy(released, system.root)
+    return system.install(f"/{released.name}")
 
 
-def test_install_upgrade_kernel_and_remove(system):
-    system.run("apt-get install -y /smbdirect.deb")
+def assert_refused(system, command, *words):
+    output = system.run(command)
+    for word in (*words, KEPT_OWN, "dpkg-reconfigure smbdirect-dkms"):
+        assert word in output
+    system.assert_stock(system.kernel)
+
+
+@both_suites
+def test_upgrade_and_boot_with_signatures_enforced(system, released):
+    """The build has only the source that 1.0.0 kept."""
+    install_released(system, released)
+    assert system.run(f"modinfo -k {system.kernel} -F smbdirect cifs") == "1.0.0"
+    system.run("rm /usr/src/linux-source-*.tar.xz")
+    system.fake_builds(False)
+    system.write("sys/module/module/parameters/sig_enforce", "Y\n")
+    assert "mokutil --import /var/lib/dkms/mok.pub" in system.install()
     system.assert_ours(system.kernel)
-    assert "DKMS" in system.run(f"modinfo -k {system.kernel} -F signer cifs")
+    assert "1.0.0" not in system.run(f"dkms status; modinfo -k {system.kernel} -F smbdirect cifs")
+
+    doctor = system.assert_own_serve_tcp("module.sig_enforce=1")
+    assert "mokutil --import /var/lib/dkms/mok.pub" in doctor and "rmmod" not in doctor
+    system.assert_rdma_works("module.sig_enforce=1", key="var/lib/dkms/mok.pub")
+
     system.write("tmp/user/Kbuild", "obj-m := user.o\n")
     system.write("tmp/user/user.c", USER_MODULE)
     system.run(f"make -C /lib/modules/{system.kernel}/build M=/tmp/user "
                "KCFLAGS='-idirafter /usr/include' KBUILD_EXTRA_SYMBOLS="
                f"/var/lib/dkms/smbdirect/kernel-{system.kernel}-x86_64/Module.symvers")
     assert system.run("modinfo -F depends /tmp/user/user.ko") == "smbdirect"
-    system.assert_rdma_works()
+
+    system.run("dpkg --purge smbdirect-dkms")
+    system.assert_stock(system.kernel)
+    assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
+
+
+@both_suites
+def test_a_fault_at_each_step_of_installing(system):
+    """test_package_load.py loads modules in each state that install-set can be left in."""
+    system.install()
+    faults = Faults(system.root / "faults")
+    uninstall = f"dkms uninstall {system.module()} -k {system.kernel}"
+    system.run(f"{uninstall}; cp -a /var/lib/dkms /tmp")
+    for step in itertools.count(1):
+        faults.arm(step, "fail")
+        output = system.run("rm -r /var/lib/dkms; cp -a /tmp/dkms /var/lib; "
+                            f"PATH=/faults:$PATH {UPDATE} || true")
+        assert ("Installed for" in output) != (KEPT_OWN in output)
+        if "Installed for" in output:
+            system.assert_ours(system.kernel)
+            if len(faults.calls()) < step:
+                break
+            # Only tidying up may fail unheeded.
+            assert faults.calls()[step - 1].startswith("rm -rf ")
+            system.run(uninstall)
+        system.assert_stock(system.kernel)
+    assert {"dkms", "depmod", "mv"} <= {call.split()[0] for call in faults.calls()}
+
+
+@trixie
+def test_a_copy_by_dkms_that_fails(system, released):
+    system.write("usr/lib/ccache/cp", '#!/bin/sh\ncase $* in *updates/dkms/ksmbd*) exit 1; esac\n'
+                 'exec /bin/cp "$@"\n')
+    system.run("chmod +x /usr/lib/ccache/cp")
+    install_released(system, released)
+    assert not system.run(f"find /lib/modules/{system.kernel}/ -name 'cifs.ko*'")
+    # The upgrade brings back what 1.0.0 lost, and meets the same fault.
+    assert_refused(system, "dpkg -i /smbdirect.deb", "Copying")
+    system.run(f"rm /usr/lib/ccache/cp; {UPDATE}")
+    system.assert_ours(system.kernel)
+
+
+@both_suites
+def test_what_dkms_overlooks_or_is_told_by_hand(system):
+    system.install()
+    built = f"{system.module()} -k {system.kernel}"
+    for before in (f"dkms unbuild {built}", ":"):
+        assert "as a set" in system.run(f"{before}; ! dkms install {built}")
+    system.assert_stock(system.kernel)
+    system.run(f"dkms install --force {built}; {UPDATE}")
+    system.assert_ours(system.kernel)
+    assert not list(system.root.glob(f"lib/modules/{system.kernel}/updates/dkms/*"))
+
+    assert_refused(system, f"dkms uninstall {built}; truncate -s 99 "
+                   f"/var/lib/dkms/{system.module()}/*/*/module/ksmbd.ko*; ! {UPDATE}",
+                   "has not kept ksmbd")
+
+    system.write("etc/dkms/framework.conf.d/sign.conf", "sign_file=/sign\n")
+    system.write("sign", '#!/bin/sh\ncase $4 in *cifs*) exit 1; esac\n'
+                 f'exec /lib/modules/{system.kernel}/build/scripts/sign-file "$@"\n')
+    assert_refused(system, f"chmod +x /sign; ! {UPDATE}", "not all signed")
+
+
+def test_kernels_come_and_go(system):
+    system.shrink_source()
+    system.run("apt-get install -y /smbdirect.deb")
+    system.assert_ours(system.kernel)
 
     # apt has moved on to other source by the time that a second kernel of this version comes.
     system.run("rm /usr/src/linux-source-6.12.tar.xz")
@@ -204,78 +206,192 @@ def test_install_upgrade_kernel_and_remove(system):
     system.assert_stock(old)
     system.assert_ours(system.kernel)
 
-    system.run("apt-get purge -y smbdirect-dkms")
-    system.assert_stock(system.kernel)
-    assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
-    facts = system.boot()
-    assert "No such file or directory" in facts["plain.error"]
-
 
 def test_failures_leave_the_stock_modules(system):
-    def refused(command, *words):
-        output = system.run(command)
-        for word in (*words, "keeps its own cifs and ksmbd", "dpkg-reconfigure smbdirect-dkms"):
-            assert word in output
-        system.assert_stock(system.kernel)
-
     # The source package is newer than the kernel.
+    system.shrink_source()
     system.run("mkdir -p /tmp/next/DEBIAN /tmp/next/usr/src; cd /tmp; "
                "cp /usr/src/linux-source-6.12.tar.xz next/usr/src")
     for version in ("6.12.999-1", system.run("dpkg-query -Wf '${Version}' linux-source-6.12")):
         system.write("tmp/next/DEBIAN/control", f"Package: linux-source-6.12\nVersion: {version}\n"
                      "Architecture: all\nMaintainer: none\nDescription: none\n")
         system.run(f"dpkg-deb -Znone -b /tmp/next /tmp/source-{'999' in version}.deb")
-    system.run("dpkg -i /tmp/source-True.deb")
-    refused("apt-get install -y /smbdirect.deb", "source of Linux 6.12.999-1", "apt full-upgrade")
+    assert_refused(system, "dpkg -i /tmp/source-True.deb; dpkg -i /smbdirect.deb",
+                   "source of Linux 6.12.999-1", "apt full-upgrade")
 
-    # The right source sets off a build, which finds that another RDMA stack is installed.
-    mock_vendor_stack(system, system.kernel)
-    refused("dpkg -i /tmp/source-False.deb", "another version of rdma_connect", "Set RDMA_DIR")
+    # The right source sets off another try, in which modprobe would take only a part of the set.
+    system.write("etc/depmod.d/old.conf", "override cifs * kernel/fs/smb/client\n")
+    assert_refused(system, "dpkg -i /tmp/source-False.deb", "modprobe would load", "/etc/depmod.d")
+    system.run("rm /etc/depmod.d/old.conf")
 
     # A consumer does not compile, after smbdirect.ko has.
-    system.write(SETTINGS, "RDMA_DIR=/opt/vendor\n")
     system.run("sed -i '1i #error on purpose' /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
-    refused("dpkg-reconfigure smbdirect-dkms", "The build failed", "make.log says why")
-    system.run("grep 'error: #error on purpose' /var/lib/dkms/smbdirect/*/build/make.log")
+    assert_refused(system, "dpkg-reconfigure smbdirect-dkms", "The build failed", "make.log says")
+    system.run("grep '#error on purpose' /var/lib/dkms/smbdirect/*/build/make.log")
     system.run("sed -i 1d /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
+    system.run("dpkg-reconfigure smbdirect-dkms")
+    system.assert_ours(system.kernel)
 
-    # All of them build, but modprobe would take only a part of the set.
-    system.write("etc/depmod.d/old.conf", "override cifs * kernel/fs/smb/client\n")
-    system.run("mv /usr/sbin/dkms /usr/sbin/dkms.real")
-    system.write("usr/sbin/dkms", '#!/bin/sh\n[ "$1" != unbuild ] || cp -a /var/lib/dkms /tmp\n'
-                 'exec dkms.real "$@"\n')
-    system.run("chmod +x /usr/sbin/dkms")
-    refused("dpkg-reconfigure smbdirect-dkms", "modprobe would load", "/etc/depmod.d")
 
-    # Without that rule they go in, built for the vendor's stack. The copy spares a build.
-    system.run("rm /etc/depmod.d/old.conf /tmp/dkms/smbdirect/kernel-*; cp -a /tmp/dkms /var/lib; "
-               "/usr/lib/smbdirect-dkms/step update")
+def mock_vendor_stack(system):
+    """Install another rdma_cm, with another version of rdma_connect if symbols have versions."""
+    headers = f"/lib/modules/{system.kernel}"
+    system.run(f"mkdir -p {headers}/updates /opt/vendor/include; "
+               f"cp -rL {headers}/source/include/rdma /opt/vendor/include; "
+               f"grep drivers/infiniband/core {headers}/build/Module.symvers >/opt/vendor/symbols; "
+               f"xzcat $(modinfo -k {system.kernel} -n rdma_cm) >{headers}/updates/rdma_cm.ko")
+    symbols = (system.root / "opt/vendor/symbols").read_text().replace("\tdrivers/", "\t/opt/")
+    stock = re.search(r"^0x(\w{8})\trdma_connect\t", symbols, re.MULTILINE)[1]
+    if int(stock, 16):
+        module = system.root / f"{headers[1:]}/updates/rdma_cm.ko"
+        old, new = (bytes.fromhex(crc)[::-1] for crc in (stock, "12345678"))
+        assert module.read_bytes().count(old) == 1
+        module.write_bytes(module.read_bytes().replace(old, new))
+        symbols = symbols.replace(stock, "12345678")
+    system.run(f"depmod {system.kernel}")
+    system.write("opt/vendor/Module.symvers", symbols)
+    header = system.root / "opt/vendor/include/rdma/ib_verbs.h"
+    header.write_text('#pragma message "the mock vendor stack"\n' + header.read_text())
+
+
+def test_vendor_stack_with_symbol_versions(system):
+    mock_vendor_stack(system)
+    system.write("real-core", "")
+    system.shrink_source()
+    assert_refused(system, "dpkg -i /smbdirect.deb", "is of another RDMA stack", "Set RDMA_DIR")
+
+    # The stack that is named has the same symbols as the installed one, in other versions.
+    system.write(SETTINGS, "RDMA_DIR=/opt/vendor\n")
+    assert_refused(system, f"sed -i s/0x12345678/0x87654321/ /opt/vendor/*.symvers; ! {UPDATE}",
+                   "another version of rdma_connect", "Set RDMA_DIR")
+
+    system.run(f"sed -i s/0x87654321/0x12345678/ /opt/vendor/*.symvers; {UPDATE}")
     system.assert_ours(system.kernel)
     assert "0x12345678\trdma_connect\n" in system.run(
         f"modprobe --dump-modversions $(modinfo -k {system.kernel} -n smbdirect)")
     system.run("grep -m 1 'the mock vendor stack' /var/lib/dkms/smbdirect/kernel-*/log/make.log")
 
 
-@pytest.mark.parametrize("system", ["trixie"], indirect=True)
-def test_debian_13_with_linux_7_3(system):
-    assert system.kernel.startswith("7.3.")
-    system.run("apt-get install -y /smbdirect.deb "
-               "linux-source-7.3=$(dpkg-query -Wf '${Version}' linux-headers-amd64)")
+@trixie
+def test_vendor_stack_without_symbol_versions(system):
+    system.run(f"! grep CONFIG_MODVERSIONS=y /boot/config-{system.kernel}")
+    system.install()
+    mock_vendor_stack(system)
+    folder = f"/lib/modules/{system.kernel}/updates"
+    assert "has changed" in system.run(f"{folder}/smbdirect/load --obstacle")
+    assert_refused(system, f"! {UPDATE}", "is of another RDMA stack", "Set RDMA_DIR")
+    (system.root / SETTINGS).write_bytes(b"RDMA_DIR=/opt/vendor\r\n")
+    system.run(UPDATE)
     system.assert_ours(system.kernel)
-    system.assert_rdma_works()
-    system.run("apt-get remove -y smbdirect-dkms")
+    assert_refused(system, f"rm {folder}/rdma_cm.ko; depmod {system.kernel}; ! {UPDATE}",
+                   "uses its own RDMA stack")
+
+
+def rebuild(system, path, change=":"):
+    """Make the next revision of the package that has a file, and return the archive's path."""
+    name = system.run(f"dpkg-query -S '*{path}'").partition(":")[0]
+    system.run(f"""
+        mkdir -p /tmp/{name}/DEBIAN; cd /tmp/{name}
+        dpkg-query -L {name} | grep -Evx '/[.]|/lib' |
+            tar -C / -c --no-recursion --ignore-failed-read -T - 2>/dev/null | tar -x
+        {change}
+        for file in /var/lib/dpkg/info/{name}.p*; do
+            [ ! -e $file ] || cp $file DEBIAN/${{file##*.}}
+        done
+        find * -type f ! -path 'DEBIAN/*' -exec md5sum {{}} + >DEBIAN/md5sums
+        dpkg-query -s {name} | grep -E '^(Package|Version|Architecture|Maintainer|Description):' |
+            sed '/^Version/s/$/+1/' >DEBIAN/control
+        dpkg-deb -Znone -b . ../{name}.deb""")
+    return f"/tmp/{name}.deb"
+
+
+def rebuild_kernel(system):
+    """Return the packages of a kernel whose cifs is mended under the same release name."""
+    mend = "xz -d $file; echo mended >>${file%.xz}; xz ${file%.xz}"
+    image = rebuild(system, f"/{system.kernel}/kernel/fs/smb",
+                    f"file=$(find . -name cifs.ko.xz); {mend}")
+    headers = rebuild(system, f"-{system.kernel}/include/config/auto.conf")
+    source = rebuild(system, "/usr/src/linux-source-*.tar.xz", """
+        cp -R /var/lib/smbdirect-dkms/* linux; echo '// mended' >>linux/fs/smb/client/cifsfs.c
+        tar -cf usr/src/linux-source-*.tar.xz linux; rm -r linux""")
+    return image, headers, source
+
+
+@both_suites
+def test_kernel_rebuilt_under_the_same_name(system):
+    system.install()
+    system.run(f"run-parts --arg={system.kernel} /etc/kernel/postinst.d")
+    assert system.builds() == 1
+    image, headers, source = rebuild_kernel(system)
+
+    # Debian 13 has the hooks in another package than the modules.
+    assert "but its headers are" in system.run(
+        f"dpkg -i --force-depends {image}; dpkg-reconfigure --force linux-image-{system.kernel}")
+    assert "/kernel/" in system.run(f"modinfo -k {system.kernel} -n cifs")
+    system.run(f"dpkg -i --force-depends {headers} {source}")
+    system.assert_ours(system.kernel)
+    assert system.run(f"modinfo -k {system.kernel} -F source cifs") == "mended"
+    assert system.builds() == 2
+
+    system.run("dpkg -r smbdirect-dkms")
     system.assert_stock(system.kernel)
+    system.run(f"xzcat $(modinfo -k {system.kernel} -n cifs) | tail -c 7 | grep mended")
+
+
+@trixie
+def test_upgrade_tells_of_old_modules_that_1_0_0_put_back(system, released):
+    system.run("cp -a /lib/modules/*/kernel/fs/smb /tmp")
+    install_released(system, released)
+    system.run("cp -a /tmp/smb /lib/modules/*/kernel/fs")
+    system.run(f"dpkg -i --force-depends {' '.join(rebuild_kernel(system))}")
+    assert "apt reinstall linux-" in system.run("dpkg -i /smbdirect.deb")
+
+
+def test_upgrade_keeps_settings_and_source_and_adds_siw(system, released):
+    def kept():
+        system.run("find /var/lib/smbdirect-dkms -type f -exec md5sum {} + >/tmp/sums")
+        return set((system.root / "tmp/sums").read_text().splitlines())
+
+    def siw_stamp():
+        return system.run(f"modinfo -k {system.kernel} -F smbdirect siw")
+
+    # Debian's kernels have no siw.
+    modules = f"/lib/modules/{system.kernel}"
+    system.run(f"echo CONFIG_RDMA_SIW=m >>{modules}/build/include/config/auto.conf; "
+               f"cp {modules}/kernel/drivers/net/dummy.ko.xz {modules}/kernel/siw.ko.xz; "
+               f"echo kernel/siw.ko >>{modules}/modules.order; "
+               "cp /usr/src/linux-source-6.12.tar.xz /whole.tar.xz")
+    install_released(system, released)
+    settings = b"# Saved on Windows\r\nKERNEL_SOURCE=/opt/linux-$release.tar.xz\r\n\r\n"
+    (system.root / SETTINGS).write_bytes(settings)
+    before = kept()
+
+    assert "keeps its own siw" in system.install()
+    system.assert_ours(system.kernel)
+    assert before == kept() and not siw_stamp()
+
+    system.write(f"usr/src/{system.module().replace('/', '-')}/smbdirect/consumers/edits/"
+                 "siw-test.edit", SIW_EDIT)
+    assert "siw" not in system.run(f"mv /whole.tar.xz /opt/linux-{system.kernel}.tar.xz; {UPDATE}")
+    system.assert_ours(system.kernel)
+    assert before < kept() and siw_stamp() and (system.root / SETTINGS).read_bytes() == settings
+
+    system.run("dpkg -r smbdirect-dkms")
+    system.assert_stock(system.kernel)
+    assert not siw_stamp()
 
 
 def test_make_install_and_uninstall(system, clone):
     shutil.copytree(clone, system.root / "opt/smbdirect")
-    make = f"make -C /opt/smbdirect -j{host.JOBS} KDIR=/lib/modules/{system.kernel}/build"
-    system.run(f"{make} install")
-    system.assert_ours(system.kernel, "smbdirect")
-    system.run("/usr/local/sbin/smbdirectctl --help; grep -w smbdirect_conn_connect "
-               f"/lib/modules/{system.kernel}/updates/smbdirect/Module.symvers")
-    assert "make uninstall" in system.run("apt-get install -y /smbdirect.deb")
-    system.assert_ours(system.kernel, "smbdirect")
+    system.shrink_source()
+    make = f"make -C /opt/smbdirect KDIR=/lib/modules/{system.kernel}/build"
+    system.write("sys/kernel/security/lockdown", "none [integrity] confidentiality\n")
+    assert "Ours are not signed" in system.run(f"{make} install")
+    system.assert_ours(system.kernel)
+    system.run("/usr/local/sbin/smbdirectctl --help; "
+               f"ls /lib/modules/{system.kernel}/updates/smbdirect/Module.symvers")
+    assert "make uninstall" in system.install()
+    system.assert_ours(system.kernel)
     system.run(f"{make} uninstall")
     system.assert_stock(system.kernel)
     assert not system.run("find /usr/local -name '*smbdirect*'")
