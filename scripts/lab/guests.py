@@ -135,9 +135,10 @@ class Guest(Machine):
             guard = "" if words else f"[ -e /sys/module/{module}/initstate ] || "
             return f"{first}{guard}{shlex.join(['insmod', str(path), *words])}\n"
 
-        # 6.12's cifs and ksmbd ask for their hashes by name, and a guest has no modprobe.
+        # 6.12's cifs, ksmbd and siw ask for their hashes by name, and a guest has no modprobe.
         hashes = [module for module, path in self.build.modules.items()
-                  if name in ("cifs", "ksmbd") and path.parent == self.build.kernel.path / "crypto"]
+                  if name in ("cifs", "ksmbd", "siw")
+                  and path.parent == self.build.kernel.path / "crypto"]
         self.run("".join(map(script, hashes))
                  + script(name, [f"{key}={value}" for key, value in parameters.items()]), timeout)
 
