@@ -27,11 +27,12 @@ smbdirect-y := smbdirect/main.o
 smbdirect-y += $(addprefix smbdirect/protocol/, \
 	credits.o depths.o descriptors.o keepalive.o negotiate.o reassembly.o wire.o)
 smbdirect-y += $(addprefix smbdirect/core/, \
-	conn.o device.o failure.o options.o pernet.o quirks.o trace.o)
+	allow.o budget.o conn.o device.o failure.o limits.o options.o pernet.o quirks.o trace.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
-	buffer.o bypass.o mr.o path.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
+	buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
-	backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o prod.o route.o)
+	admission.o backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o \
+	prod.o route.o)
 smbdirect-y += smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.

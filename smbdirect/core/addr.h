@@ -45,6 +45,17 @@ static inline bool smbdirect_addr_equal(const union smbdirect_addr *a,
 	return a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
 }
 
+/* IPv4 comes out mapped. */
+static inline struct in6_addr smbdirect_addr_as_v6(const union smbdirect_addr *addr)
+{
+	struct in6_addr mapped;
+
+	if (addr->sa.sa_family == AF_INET6)
+		return addr->v6.sin6_addr;
+	ipv6_addr_set_v4mapped(addr->v4.sin_addr.s_addr, &mapped);
+	return mapped;
+}
+
 /* Both families keep the port in the same place. */
 static inline __be16 *smbdirect_addr_port(union smbdirect_addr *addr)
 {

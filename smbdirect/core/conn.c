@@ -14,6 +14,14 @@
 
 struct workqueue_struct *smbdirect_wq;
 
+/* For a connection, or for a request that was refused. */
+u32 smbdirect_next_id(void)
+{
+	static atomic_t last_id;
+
+	return atomic_inc_return(&last_id);
+}
+
 /* The only place where the state changes. */
 void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state state)
 {

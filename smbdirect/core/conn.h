@@ -12,6 +12,7 @@
 #include "../protocol/credits.h"
 #include "../protocol/keepalive.h"
 #include "addr.h"
+#include "budget.h"
 #include "cause.h"
 
 /* In order: a connection only moves forward. */
@@ -85,6 +86,7 @@ struct smbdirect_conn {
 	char device_name[SMBDIRECT_DEVICE_NAME_MAX];
 	char reason[SMBDIRECT_REASON_MAX];
 
+	struct smbdirect_account account;
 	struct kref ref;
 	void (*destruct)(struct smbdirect_conn *conn);
 	struct delayed_work teardown_work;
@@ -139,6 +141,7 @@ static inline unsigned long smbdirect_stall_limit(const struct smbdirect_conn *c
 	return conn->params.keepalive_interval + conn->params.keepalive_timeout;
 }
 
+u32 smbdirect_next_id(void);
 void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state state);
 void smbdirect_conn_review_linger(struct smbdirect_conn *conn);
 __printf(4, 5)

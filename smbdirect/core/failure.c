@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Telling the administrator why a connection failed: once, and only then. */
 
+#include <linux/ratelimit.h>
 #include <linux/slab.h>
 #include <linux/timekeeping.h>
 
 #include "conn.h"
 #include "device.h"
 #include "failure.h"
+#include "internals.h"
 #include "pernet.h"
 
 static const char * const cause_names[] = {
@@ -27,6 +29,12 @@ static const char * const cause_names[] = {
 	[SMBDIRECT_CAUSE_DEVICE_REMOVED] = "device-removed",
 	[SMBDIRECT_CAUSE_RDMA_ERROR] = "rdma-error",
 	[SMBDIRECT_CAUSE_LOCAL_ERROR] = "local-error",
+	[SMBDIRECT_CAUSE_NOT_ALLOWED] = "not-allowed",
+	[SMBDIRECT_CAUSE_BACKLOG] = "backlog",
+	[SMBDIRECT_CAUSE_MAX_CONNECTIONS] = "max-connections",
+	[SMBDIRECT_CAUSE_MAX_CONNECTIONS_PER_PEER] = "max-connections-per-peer",
+	[SMBDIRECT_CAUSE_MAX_MEMORY] = "max-memory",
+	[SMBDIRECT_CAUSE_LOW_MEMORY] = "low-memory",
 };
 
 static bool is_routine(const struct smbdirect_conn *conn)
@@ -51,6 +59,9 @@ static bool describe_failure(struct smbdirect_conn *conn, struct smbdirect_failu
 		.id = conn->id,
 		.error = conn->error,
 		.time = ktime_get_real_seconds(),
+		.count = 1,
+		.kind = conn->passive && conn->stage < SMBDIRECT_CONNECTED ?
+			SMBDIRECT_FAILURE_UNNEGOTIATED : SMBDIRECT_FAILURE_ORDINARY,
 		.passive = conn->passive,
 		.stage = smbdirect_state_name(conn->stage),
 		.cause = cause_names[conn->cause],
@@ -92,16 +103,73 @@ static void blame_link(struct smbdirect_conn *conn)
 	dev_put(netdev);
 }
 
+/* Each kind has a rate of its own, so that strangers cannot silence the others. */
+static bool may_log(enum smbdirect_failure_kind kind)
+{
+	static DEFINE_RATELIMIT_STATE(ordinary, DEFAULT_RATELIMIT_INTERVAL,
+				      DEFAULT_RATELIMIT_BURST);
+	static DEFINE_RATELIMIT_STATE(unnegotiated, DEFAULT_RATELIMIT_INTERVAL,
+				      DEFAULT_RATELIMIT_BURST);
+	static DEFINE_RATELIMIT_STATE(refused, 60 * HZ, DEFAULT_RATELIMIT_BURST);
+	static struct ratelimit_state * const rates[] = {
+		[SMBDIRECT_FAILURE_ORDINARY] = &ordinary,
+		[SMBDIRECT_FAILURE_UNNEGOTIATED] = &unnegotiated,
+		[SMBDIRECT_FAILURE_REFUSED] = &refused,
+	};
+
+	return ___ratelimit(rates[kind], KBUILD_MODNAME);
+}
+
+static void publish_failure(struct net *net, const struct smbdirect_failure *failure)
+{
+	if (smbdirect_pernet_add_failure(net, failure) && may_log(failure->kind))
+		pr_warn("smbdirect: connection %s %pISpc %s while %s: %s: %*pEhp\n",
+			failure->passive ? "from" : "to", &failure->peer,
+			failure->kind == SMBDIRECT_FAILURE_REFUSED ? "refused" : "failed",
+			failure->stage, failure->cause,
+			(int)strlen(failure->reason), failure->reason);
+}
+
 void smbdirect_failure_report(struct smbdirect_conn *conn)
 {
 	struct smbdirect_failure failure;
 
 	blame_link(conn);
-	if (!describe_failure(conn, &failure))
-		return;
+	if (describe_failure(conn, &failure))
+		publish_failure(conn->net, &failure);
+}
 
-	pr_warn_ratelimited("smbdirect: connection %s %pISpc failed while %s: %s: %*pEhp\n",
-			    failure.passive ? "from" : "to", &failure.peer, failure.stage,
-			    failure.cause, (int)strlen(failure.reason), failure.reason);
-	smbdirect_pernet_add_failure(conn->net, &failure);
+/* Fills in @refusal, and returns -EBUSY. */
+int smbdirect_refuse(struct smbdirect_refusal *refusal, enum smbdirect_cause cause,
+		     const char *fmt, ...)
+{
+	va_list args;
+
+	refusal->cause = cause;
+	va_start(args, fmt);
+	vsnprintf(refusal->reason, sizeof(refusal->reason), fmt, args);
+	va_end(args);
+	return -EBUSY;
+}
+
+/* @id is the request's. */
+void smbdirect_failure_report_refusal(struct net *net, const struct rdma_cm_id *id,
+				      const struct smbdirect_refusal *refusal)
+{
+	struct smbdirect_failure failure = {
+		.id = smbdirect_next_id(),
+		.error = -ECONNREFUSED,
+		.time = ktime_get_real_seconds(),
+		.count = 1,
+		.kind = SMBDIRECT_FAILURE_REFUSED,
+		.passive = true,
+		.stage = smbdirect_state_name(SMBDIRECT_CONNECTING),
+		.cause = cause_names[refusal->cause],
+		.local = smbdirect_id_local(id),
+		.peer = smbdirect_id_source(id),
+	};
+
+	strscpy(failure.device, id->device->name, sizeof(failure.device));
+	strscpy(failure.reason, refusal->reason, sizeof(failure.reason));
+	publish_failure(net, &failure);
 }

@@ -2,8 +2,24 @@
 #ifndef _SMBDIRECT_CORE_FAILURE_H
 #define _SMBDIRECT_CORE_FAILURE_H
 
-struct smbdirect_conn;
+#include <smbdirect/smbdirect.h>
+
+#include "cause.h"
+
+struct rdma_cm_id;
+
+/* Why a connect request was turned away. */
+struct smbdirect_refusal {
+	enum smbdirect_cause cause;
+	char reason[SMBDIRECT_REASON_MAX];
+};
+
+__printf(3, 4)
+int smbdirect_refuse(struct smbdirect_refusal *refusal, enum smbdirect_cause cause,
+		     const char *fmt, ...);
 
 void smbdirect_failure_report(struct smbdirect_conn *conn);
+void smbdirect_failure_report_refusal(struct net *net, const struct rdma_cm_id *id,
+				      const struct smbdirect_refusal *refusal);
 
 #endif /* _SMBDIRECT_CORE_FAILURE_H */

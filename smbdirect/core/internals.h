@@ -26,6 +26,26 @@ static inline union smbdirect_addr smbdirect_id_peer(const struct rdma_cm_id *id
 }
 
 /*
+ * Where a connect request comes from. On RoCE its sender may name any address,
+ * but our packets go to the path's GID, which is an address too.
+ */
+static inline union smbdirect_addr smbdirect_id_source(const struct rdma_cm_id *id)
+{
+	union smbdirect_addr addr = smbdirect_id_peer(id);
+	struct sa_path_rec *path = id->route.path_rec;
+	__be16 port = *smbdirect_addr_port(&addr);
+
+	if (path && sa_path_is_roce(path)) {
+		rdma_gid2ip(&addr.sa, &path->dgid);
+		*smbdirect_addr_port(&addr) = port;
+	}
+	if (addr.sa.sa_family == AF_INET6)
+		addr.v6.sin6_scope_id = ipv6_iface_scope_id(&addr.v6.sin6_addr,
+							    id->route.addr.dev_addr.bound_dev_if);
+	return addr;
+}
+
+/*
  * The port depends on the fabric, which only resolving the address reveals. The
  * connection manager first uses it for the route.
  */

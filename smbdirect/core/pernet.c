@@ -8,6 +8,8 @@
 #include "pernet.h"
 
 #define MAX_FAILURES	32
+#define MAX_REFUSALS	8
+#define REPEAT_SECONDS	60
 
 DEFINE_MUTEX(smbdirect_conns_lock);
 
@@ -47,24 +49,49 @@ void smbdirect_pernet_del_listener(struct net *net, struct list_head *node)
 	list_del(node);
 }
 
-void smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure)
+/* A failure can only displace one of its kind, and a refusal only one of its cause. */
+static bool competes(const struct smbdirect_failure *old, const struct smbdirect_failure *new)
 {
-	struct smbdirect_failure *copy, *oldest;
+	return old->kind == new->kind &&
+	       (new->kind != SMBDIRECT_FAILURE_REFUSED || old->cause == new->cause);
+}
+
+static bool is_repeated(const struct smbdirect_failure *old, const struct smbdirect_failure *new)
+{
+	return new->kind == SMBDIRECT_FAILURE_REFUSED && new->time - old->time < REPEAT_SECONDS &&
+	       smbdirect_addr_equal(&old->peer, &new->peer);
+}
+
+static void drop_failure(struct smbdirect_failure *failure)
+{
+	lockdep_assert_held(&smbdirect_conns_lock);
+	list_del(&failure->node);
+	kfree(failure);
+}
+
+/* Returns false for a refusal that only adds to the count of an earlier one. */
+bool smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure)
+{
+	int room = failure->kind == SMBDIRECT_FAILURE_REFUSED ? MAX_REFUSALS : MAX_FAILURES;
 	struct smbdirect_pernet *sn = smbdirect_pernet(net);
+	struct smbdirect_failure *copy, *old, *next;
 
 	copy = kmemdup(failure, sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
 	if (!copy)
-		return;
+		return true;
 
 	guard(mutex)(&smbdirect_conns_lock);
-	list_add_tail(&copy->node, &sn->failures);
-	if (sn->nr_failures < MAX_FAILURES) {
-		sn->nr_failures++;
-		return;
+	list_for_each_entry_safe_reverse(old, next, &sn->failures, node) {
+		if (!competes(old, copy))
+			continue;
+		if (is_repeated(old, copy))
+			copy->count += old->count;
+		else if (--room > 0)
+			continue;
+		drop_failure(old);
 	}
-	oldest = list_first_entry(&sn->failures, struct smbdirect_failure, node);
-	list_del(&oldest->node);
-	kfree(oldest);
+	list_add_tail(&copy->node, &sn->failures);
+	return copy->count == 1;
 }
 
 static int __net_init lists_init(struct net *net)
@@ -88,7 +115,7 @@ static void __net_exit lists_exit(struct net *net)
 	while (!list_empty(&sn->conns))
 		list_del_init(sn->conns.next);
 	list_for_each_entry_safe(failure, next, &sn->failures, node)
-		kfree(failure);
+		drop_failure(failure);
 }
 
 static struct pernet_operations net_ops = {

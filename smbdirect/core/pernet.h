@@ -6,11 +6,20 @@
 
 #include "addr.h"
 
+enum smbdirect_failure_kind {
+	SMBDIRECT_FAILURE_ORDINARY,
+	/* Any stranger can make any number of these. */
+	SMBDIRECT_FAILURE_UNNEGOTIATED,
+	SMBDIRECT_FAILURE_REFUSED,
+};
+
 struct smbdirect_failure {
 	struct list_head node;
 	u32 id;
 	int error;
 	time64_t time;
+	u64 count;	/* the other members describe the latest */
+	enum smbdirect_failure_kind kind;
 	bool passive;
 	const char *stage;
 	const char *cause;
@@ -23,7 +32,6 @@ struct smbdirect_pernet {
 	/* Under smbdirect_conns_lock. */
 	struct list_head conns;
 	struct list_head failures;
-	unsigned int nr_failures;
 
 	struct mutex listeners_lock;	/* outside their endpoints' lock */
 	struct list_head listeners;
@@ -40,7 +48,7 @@ void smbdirect_pernet_add_conn(struct smbdirect_conn *conn);
 void smbdirect_pernet_del_conn(struct smbdirect_conn *conn);
 void smbdirect_pernet_add_listener(struct net *net, struct list_head *node);
 void smbdirect_pernet_del_listener(struct net *net, struct list_head *node);
-void smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure);
+bool smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failure *failure);
 
 int smbdirect_pernet_init(void);
 void smbdirect_pernet_exit(void);

@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "buffer.h"
+#include "cost.h"
 
 /* On failure @buf is left empty, and freeing it does nothing. */
 int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
@@ -23,6 +24,7 @@ int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer 
 	}
 	buf->data = data;
 	buf->size = size;
+	smbdirect_budget_charge(&conn->account, smbdirect_cost_buffer(size));
 	return 0;
 }
 
@@ -33,10 +35,18 @@ void smbdirect_buffer_unmap(struct smbdirect_conn *conn, struct smbdirect_buffer
 		ib_dma_unmap_single(conn->device, buf->dma, buf->size, dir);
 }
 
+/* For one that has been unmapped. */
+void smbdirect_buffer_release(struct smbdirect_conn *conn, struct smbdirect_buffer *buf)
+{
+	if (buf->data)
+		smbdirect_budget_uncharge(&conn->account, smbdirect_cost_buffer(buf->size));
+	kfree(buf->data);
+	buf->data = NULL;
+}
+
 void smbdirect_buffer_free(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
 			   enum dma_data_direction dir)
 {
 	smbdirect_buffer_unmap(conn, buf, dir);
-	kfree(buf->data);
-	buf->data = NULL;
+	smbdirect_buffer_release(conn, buf);
 }

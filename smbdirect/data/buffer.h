@@ -14,6 +14,7 @@ int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer 
 			   u32 size, enum dma_data_direction dir);
 void smbdirect_buffer_unmap(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
 			    enum dma_data_direction dir);
+void smbdirect_buffer_release(struct smbdirect_conn *conn, struct smbdirect_buffer *buf);
 void smbdirect_buffer_free(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
 			   enum dma_data_direction dir);
 

@@ -5,6 +5,7 @@
 #include <linux/slab.h>
 
 #include "../compat.h"
+#include "cost.h"
 #include "mr.h"
 #include "sg.h"
 
@@ -44,6 +45,7 @@ static struct smbdirect_region *create_region(struct smbdirect_conn *conn, bool 
 
 	region->conn = conn;
 	region->large = large;
+	smbdirect_budget_charge(&conn->account, smbdirect_cost_region(pages));
 	return region;
 
 err_sg:
@@ -63,10 +65,14 @@ static void unmap_region(struct smbdirect_region *region)
 /* Leaves only the structure itself. */
 static void strip_region(struct smbdirect_region *region)
 {
+	struct smbdirect_conn *conn = region->conn;
+
 	if (region->mr)
 		ib_dereg_mr(region->mr);
 	unmap_region(region);
 	kvfree(region->sg);
+	smbdirect_budget_uncharge(&conn->account,
+				  smbdirect_cost_region(pages_of(conn, region->large)));
 }
 
 static void add_free(struct smbdirect_conn *conn, struct smbdirect_region *region)
@@ -191,7 +197,7 @@ void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *
 			region->mr = alloc_mr(conn, region->large);
 			memalloc_noio_restore(noio);
 			if (!region->mr)
-				kvfree(region->sg);
+				strip_region(region);
 		}
 	}
 
@@ -212,6 +218,13 @@ void smbdirect_mrs_init(struct smbdirect_conn *conn)
 {
 	INIT_LIST_HEAD(&conn->mrs->free[0]);
 	INIT_LIST_HEAD(&conn->mrs->free[1]);
+}
+
+/* Of those that are made in advance, where a large one holds @pages. */
+size_t smbdirect_mrs_cost(u32 pages)
+{
+	return FLOOR_LARGE * smbdirect_cost_region(pages) +
+	       FLOOR_SMALL * smbdirect_cost_region(SMBDIRECT_SMALL_MR_PAGES);
 }
 
 int smbdirect_mrs_create(struct smbdirect_conn *conn)

@@ -36,6 +36,7 @@ struct smbdirect_mrs {
 };
 
 void smbdirect_mrs_init(struct smbdirect_conn *conn);
+size_t smbdirect_mrs_cost(u32 pages);
 int smbdirect_mrs_create(struct smbdirect_conn *conn);
 void smbdirect_mrs_destroy(struct smbdirect_conn *conn);
 

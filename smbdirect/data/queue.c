@@ -12,9 +12,9 @@
 
 #include "../core/device.h"
 #include "../core/internals.h"
+#include "cost.h"
 #include "queue.h"
 
-#define MAX_SENDS		128U
 #define MAX_REGION_WRS		64U
 #define MAX_TRANSFER_WRS	256U
 #define MAX_TRANSFER_CONTEXTS	32U
@@ -179,38 +179,59 @@ static void qp_event(struct ib_event *event, void *context)
 	}
 }
 
-static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
+static struct ib_qp_cap plan_queues(const struct ib_device *device,
+				    const struct smbdirect_options *options,
+				    struct smbdirect_queue *queue)
 {
-	const struct ib_device_attr *attrs = &conn->device->attrs;
-	u32 depth = smbdirect_device_queue_depth(conn->device);
-	struct smbdirect_params *params = &conn->params;
-	struct smbdirect_queue *queue = conn->queue;
+	u32 depth = smbdirect_device_queue_depth(device);
 	u32 spare = depth - RESERVED_WRS;
 
-	queue->send_wrs = min(spare / 4, MAX_SENDS);
+	queue->send_wrs = min(spare / 4, SMBDIRECT_MAX_SENDS);
 	queue->region_wrs = min(spare / 4, MAX_REGION_WRS);
 	queue->transfer_wrs = min(spare / 2, MAX_TRANSFER_WRS);
 	queue->rw_contexts = min(queue->transfer_wrs / 3, MAX_TRANSFER_CONTEXTS);
+
+	return (struct ib_qp_cap) {
+		.max_send_wr = queue->send_wrs + queue->region_wrs +
+			       queue->transfer_wrs + RESERVED_WRS,
+		.max_recv_wr = min_t(u32, options->recv_credits + SMBDIRECT_SPARE_RECEIVES + 1,
+				     depth),
+		.max_send_sge = min_t(u32, device->attrs.max_send_sge, MAX_SGE),
+		.max_recv_sge = 1,
+		.max_rdma_ctxs = queue->rw_contexts,
+	};
+}
+
+u32 smbdirect_queue_region_pages(const struct ib_device *device)
+{
+	return min_t(u32, device->attrs.max_fast_reg_page_list_len, MAX_REGION_PAGES);
+}
+
+size_t smbdirect_queue_cost(const struct ib_device *device,
+			    const struct smbdirect_options *options)
+{
+	struct smbdirect_queue queue;
+	struct ib_qp_cap cap = plan_queues(device, options, &queue);
+
+	return smbdirect_cost_queues(device, &cap);
+}
+
+static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
+{
+	const struct ib_device_attr *attrs = &conn->device->attrs;
+	struct smbdirect_params *params = &conn->params;
+	struct smbdirect_queue *queue = conn->queue;
+
+	*cap = plan_queues(conn->device, &conn->options, queue);
 	queue->max_segment = min_t(u32, ib_dma_max_seg_size(conn->device), MAX_SEGMENT);
 	queue->max_segment = max_t(u32, queue->max_segment & PAGE_MASK, PAGE_SIZE);
 
-	params->recv_credits = min_t(u32, params->recv_credits,
-				     depth - SMBDIRECT_SPARE_RECEIVES - 1);
-	params->max_region_pages = min_t(u32, attrs->max_fast_reg_page_list_len,
-					 MAX_REGION_PAGES);
+	params->recv_credits = cap->max_recv_wr - SMBDIRECT_SPARE_RECEIVES - 1;
+	params->max_region_pages = smbdirect_queue_region_pages(conn->device);
 	params->initiator_depth = min_t(u32, params->initiator_depth,
 					attrs->max_qp_init_rd_atom);
 	params->responder_resources = min_t(u32, params->responder_resources,
 					    attrs->max_qp_rd_atom);
-
-	*cap = (struct ib_qp_cap) {
-		.max_send_wr = queue->send_wrs + queue->region_wrs +
-			       queue->transfer_wrs + RESERVED_WRS,
-		.max_recv_wr = params->recv_credits + SMBDIRECT_SPARE_RECEIVES + 1,
-		.max_send_sge = min_t(u32, attrs->max_send_sge, MAX_SGE),
-		.max_recv_sge = 1,
-		.max_rdma_ctxs = queue->rw_contexts,
-	};
 }
 
 struct ib_cq *smbdirect_queue_alloc_cq(struct smbdirect_conn *conn, const struct ib_qp_cap *cap)
@@ -270,6 +291,8 @@ int smbdirect_queue_create(struct smbdirect_conn *conn)
 	if (ret)
 		return smbdirect_fail_local(conn, ret, "create a queue pair");
 	conn->qp = conn->cm_id->qp;
+	conn->queue->cost = smbdirect_queue_cost(conn->device, &conn->options);
+	smbdirect_budget_charge(&conn->account, conn->queue->cost);
 	return 0;
 }
 
@@ -297,4 +320,5 @@ void smbdirect_queue_destroy(struct smbdirect_conn *conn)
 	if (conn->qp)
 		rdma_destroy_qp(conn->cm_id);
 	smbdirect_queue_free_cq(conn->cq);
+	smbdirect_budget_uncharge(&conn->account, conn->queue->cost);
 }

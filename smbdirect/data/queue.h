@@ -4,6 +4,8 @@
 
 #include "../core/conn.h"
 
+#define SMBDIRECT_MAX_SENDS	128U
+
 struct smbdirect_queue {
 	/* How the send queue is shared out; fixed once the QP exists. */
 	u32 send_wrs;
@@ -11,6 +13,7 @@ struct smbdirect_queue {
 	u32 transfer_wrs;
 	u32 rw_contexts;
 	u32 max_segment;		/* bytes in one scatter entry; whole pages */
+	size_t cost;			/* charged to the budget */
 
 	struct ib_cqe unsignalled_cqe;
 
@@ -63,6 +66,9 @@ static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 
 struct ib_cq *smbdirect_queue_alloc_cq(struct smbdirect_conn *conn, const struct ib_qp_cap *cap);
 void smbdirect_queue_free_cq(struct ib_cq *cq);
+u32 smbdirect_queue_region_pages(const struct ib_device *device);
+size_t smbdirect_queue_cost(const struct ib_device *device,
+			    const struct smbdirect_options *options);
 int smbdirect_queue_create(struct smbdirect_conn *conn);
 void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);

@@ -10,6 +10,7 @@
 
 #include "../compat.h"
 #include "../core/trace.h"
+#include "cost.h"
 #include "queue.h"
 #include "recv.h"
 #include "region.h"
@@ -280,17 +281,27 @@ void smbdirect_recv_init(struct smbdirect_conn *conn)
 	INIT_LIST_HEAD(&conn->rx->idle);
 }
 
+static u32 count_receives(const struct smbdirect_options *options, u32 size, u32 credits)
+{
+	return clamp_t(u32, options->recv_buffer_size / kmalloc_size_roundup(size),
+		       SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
+		       credits + SMBDIRECT_SPARE_RECEIVES);
+}
+
+u64 smbdirect_recv_cost(const struct smbdirect_options *options)
+{
+	return (u64)count_receives(options, options->recv_size, options->recv_credits) *
+	       smbdirect_cost_buffer(options->recv_size);
+}
+
 /* Settles how many credits the budget pays for, and leaves the buffers idle. */
 int smbdirect_recv_create(struct smbdirect_conn *conn)
 {
 	struct smbdirect_params *params = &conn->params;
-	u32 count = conn->options.recv_buffer_size /
-		    kmalloc_size_roundup(params->recv_size);
+	u32 count = count_receives(&conn->options, params->recv_size, params->recv_credits);
 	struct smbdirect_fragment *frag;
 	int ret;
 
-	count = clamp_t(u32, count, SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
-			params->recv_credits + SMBDIRECT_SPARE_RECEIVES);
 	params->recv_credits = count - SMBDIRECT_SPARE_RECEIVES;
 
 	while (count--) {
@@ -315,10 +326,10 @@ int smbdirect_recv_create(struct smbdirect_conn *conn)
 	return 0;
 }
 
-static void free_fragment(struct smbdirect_fragment *frag)
+static void free_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
 {
 	list_del(&frag->all_node);
-	kfree(frag->buf.data);
+	smbdirect_buffer_release(conn, &frag->buf);
 	kfree(frag);
 }
 
@@ -337,7 +348,7 @@ void smbdirect_recv_destroy(struct smbdirect_conn *conn)
 			list_move(&frag->all_node, &kept);
 	}
 	list_for_each_entry_safe(frag, next, &conn->rx->all, all_node)
-		free_fragment(frag);
+		free_fragment(conn, frag);
 	list_splice(&kept, &conn->rx->all);
 }
 
@@ -346,5 +357,5 @@ void smbdirect_recv_free(struct smbdirect_conn *conn)
 	struct smbdirect_fragment *frag, *next;
 
 	list_for_each_entry_safe(frag, next, &conn->rx->all, all_node)
-		free_fragment(frag);
+		free_fragment(conn, frag);
 }

@@ -17,6 +17,7 @@ struct smbdirect_rx {
 };
 
 void smbdirect_recv_init(struct smbdirect_conn *conn);
+u64 smbdirect_recv_cost(const struct smbdirect_options *options);
 int smbdirect_recv_create(struct smbdirect_conn *conn);
 void smbdirect_recv_destroy(struct smbdirect_conn *conn);
 void smbdirect_recv_free(struct smbdirect_conn *conn);

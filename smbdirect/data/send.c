@@ -16,6 +16,7 @@
 #include "../compat.h"
 #include "../core/trace.h"
 #include "buffer.h"
+#include "cost.h"
 #include "send.h"
 #include "sg.h"
 
@@ -466,6 +467,25 @@ void smbdirect_send_init(struct smbdirect_conn *conn)
 }
 
 /* An eighth of the budget goes to the slots, and the rest to large buffers. */
+static u32 count_slots(u32 budget, u32 most)
+{
+	return clamp(budget / 8 / SMALL_SIZE, MIN_SLOTS, most);
+}
+
+static u32 count_large(u32 budget, u32 size, u32 slots)
+{
+	return clamp_t(u32, (budget - budget / 8) / kmalloc_size_roundup(size), MIN_SLOTS, slots);
+}
+
+u64 smbdirect_send_cost(const struct smbdirect_options *options)
+{
+	u32 slots = count_slots(options->send_buffer_size, SMBDIRECT_MAX_SENDS);
+	u32 large = count_large(options->send_buffer_size, options->send_size, slots);
+
+	return slots * smbdirect_cost_buffer(SMALL_SIZE) +
+	       large * smbdirect_cost_buffer(options->send_size);
+}
+
 int smbdirect_send_create(struct smbdirect_conn *conn)
 {
 	u32 budget = conn->options.send_buffer_size;
@@ -474,9 +494,8 @@ int smbdirect_send_create(struct smbdirect_conn *conn)
 	int ret = 0;
 	u32 i;
 
-	tx->share.size = clamp(budget / 8 / SMALL_SIZE, MIN_SLOTS, conn->queue->send_wrs);
-	tx->large.size = clamp_t(u32, (budget - budget / 8) / kmalloc_size_roundup(size),
-				 MIN_SLOTS, tx->share.size);
+	tx->share.size = count_slots(budget, conn->queue->send_wrs);
+	tx->large.size = count_large(budget, size, tx->share.size);
 	tx->slots = kvcalloc(tx->share.size, sizeof(*tx->slots), GFP_KERNEL);
 	tx->buffers = kvcalloc(tx->large.size, sizeof(*tx->buffers), GFP_KERNEL);
 	if (!tx->slots || !tx->buffers)

@@ -31,6 +31,7 @@ struct smbdirect_tx {
 };
 
 void smbdirect_send_init(struct smbdirect_conn *conn);
+u64 smbdirect_send_cost(const struct smbdirect_options *options);
 int smbdirect_send_create(struct smbdirect_conn *conn);
 void smbdirect_send_destroy(struct smbdirect_conn *conn);
 bool smbdirect_send_writable(struct smbdirect_conn *conn);

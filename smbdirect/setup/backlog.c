@@ -33,19 +33,38 @@ static void unlink_child(struct smbdirect_backlog *backlog, struct smbdirect_con
 	backlog->nr_children--;
 }
 
-/* Takes a place for a child, and gives its @options. Returns -EBUSY if full. */
-int smbdirect_backlog_reserve(struct smbdirect_backlog *backlog,
-			      struct smbdirect_options *options)
+/*
+ * One peer that never negotiates can fill the backlog. So there are as many places
+ * again for peers that have no child waiting.
+ */
+static bool has_place_for(struct smbdirect_backlog *backlog, const struct smbdirect_peer *peer)
+{
+	struct smbdirect_conn *conn;
+
+	lockdep_assert_held(&backlog->lock);
+	if (backlog->nr_children < backlog->limit)
+		return true;
+	list_for_each_entry(conn, &backlog->children, backlog_node)
+		if (conn->account.peer == peer)
+			return false;
+	return backlog->nr_children < 2 * backlog->limit;
+}
+
+/* Gives the @options for a new child, or returns the listener's error. */
+int smbdirect_backlog_options(struct smbdirect_backlog *backlog, struct smbdirect_options *options)
 {
 	guard(spinlock_irq)(&backlog->lock);
-	if (backlog->error)
-		return backlog->error;
-	if (backlog->nr_children >= backlog->limit) {
-		backlog->refused++;
-		return -EBUSY;
-	}
-	backlog->nr_children++;
 	*options = backlog->options;
+	return backlog->error;
+}
+
+/* Takes a place for a child. Returns -EBUSY if full. */
+int smbdirect_backlog_reserve(struct smbdirect_backlog *backlog, const struct smbdirect_peer *peer)
+{
+	guard(spinlock_irq)(&backlog->lock);
+	if (!has_place_for(backlog, peer))
+		return -EBUSY;
+	backlog->nr_children++;
 	return 0;
 }
 
@@ -53,6 +72,12 @@ void smbdirect_backlog_unreserve(struct smbdirect_backlog *backlog)
 {
 	guard(spinlock_irq)(&backlog->lock);
 	backlog->nr_children--;
+}
+
+void smbdirect_backlog_count_refusal(struct smbdirect_backlog *backlog)
+{
+	guard(spinlock_irq)(&backlog->lock);
+	backlog->refused++;
 }
 
 /* Puts @conn in the place that was reserved. */

@@ -25,9 +25,10 @@ struct smbdirect_backlog *smbdirect_backlog_create(unsigned int limit,
 void smbdirect_backlog_stop(struct smbdirect_backlog *backlog, int error);
 void smbdirect_backlog_destroy(struct smbdirect_backlog *backlog);
 
-int smbdirect_backlog_reserve(struct smbdirect_backlog *backlog,
-			      struct smbdirect_options *options);
+int smbdirect_backlog_options(struct smbdirect_backlog *backlog, struct smbdirect_options *options);
+int smbdirect_backlog_reserve(struct smbdirect_backlog *backlog, const struct smbdirect_peer *peer);
 void smbdirect_backlog_unreserve(struct smbdirect_backlog *backlog);
+void smbdirect_backlog_count_refusal(struct smbdirect_backlog *backlog);
 void smbdirect_backlog_add(struct smbdirect_backlog *backlog, struct smbdirect_conn *conn);
 void smbdirect_backlog_wake(struct smbdirect_backlog *backlog);
 void smbdirect_backlog_forget(struct smbdirect_conn *conn);

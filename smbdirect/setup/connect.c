@@ -144,7 +144,7 @@ static struct smbdirect_conn *try_connect(struct net *net, const union smbdirect
 					  const union smbdirect_addr *peer,
 					  const struct smbdirect_options *options, bool redial)
 {
-	struct smbdirect_conn *conn = smbdirect_conn_alloc(net, options);
+	struct smbdirect_conn *conn = smbdirect_conn_alloc(net, options, NULL);
 	int ret;
 
 	if (!conn)

@@ -7,6 +7,7 @@
 #include <linux/sched/mm.h>
 
 #include "../core/trace.h"
+#include "../data/cost.h"
 #include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
@@ -85,6 +86,11 @@ static void negotiate_sent(struct ib_cq *cq, struct ib_wc *wc)
 	smbdirect_conn_review_linger(conn);
 }
 
+size_t smbdirect_handshake_cost(void)
+{
+	return smbdirect_cost_buffer(RECEIVE_SIZE) + smbdirect_cost_buffer(SMBDIRECT_RESPONSE_SIZE);
+}
+
 /* Posts the first receive, which has to be there before the peer is. */
 int smbdirect_handshake_prepare(struct smbdirect_conn *conn)
 {
@@ -160,6 +166,7 @@ static int allocate_buffers(struct smbdirect_conn *conn)
 static int start_traffic(struct smbdirect_conn *conn, u16 requested, u16 granted)
 {
 	lockdep_assert_held(&conn->lock);
+	smbdirect_budget_settle(&conn->account);
 	smbdirect_credits_init(&conn->credits, conn->params.recv_credits,
 			       requested, granted);
 	smbdirect_recv_repost(conn);

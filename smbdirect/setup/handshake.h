@@ -17,6 +17,7 @@ struct smbdirect_handshake {
 };
 
 void smbdirect_handshake_init(struct smbdirect_conn *conn);
+size_t smbdirect_handshake_cost(void);
 int smbdirect_handshake_prepare(struct smbdirect_conn *conn);
 void smbdirect_handshake_expect(struct smbdirect_conn *conn);
 void smbdirect_handshake_progress(struct smbdirect_conn *conn);

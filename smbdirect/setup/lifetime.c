@@ -20,6 +20,7 @@
 #include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../data/bypass.h"
+#include "../data/cost.h"
 #include "../data/mr.h"
 #include "../data/path.h"
 #include "../data/queue.h"
@@ -144,6 +145,7 @@ static void tear_down_conn(struct work_struct *work)
 	smbdirect_send_destroy(conn);
 	smbdirect_recv_destroy(conn);
 	smbdirect_handshake_destroy(conn);
+	smbdirect_budget_settle(&conn->account);
 	if (conn->pd)
 		ib_dealloc_pd(conn->pd);
 	/* Last, because it is what holds up the removal of the device. */
@@ -166,6 +168,7 @@ static void tear_down_conn(struct work_struct *work)
 static void free_conn(struct smbdirect_conn *conn)
 {
 	smbdirect_recv_free(conn);
+	smbdirect_budget_close(&conn->account);
 	kfree(container_of(conn, struct whole_conn, conn));
 }
 
@@ -197,12 +200,13 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 
 /*
  * The one reference is the teardown's. The caller completes setup_done, and
- * from here on gives up only by failing the connection.
+ * from here on gives up only by failing the connection. An incoming one takes
+ * over the @account that it was admitted with.
  */
 struct smbdirect_conn *
-smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
+smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options,
+		     const struct smbdirect_account *account)
 {
-	static atomic_t last_id;
 	struct smbdirect_conn *conn;
 	struct whole_conn *whole;
 
@@ -221,7 +225,11 @@ smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options)
 	init_completion(&conn->setup_done);
 	init_completion(&conn->released);
 
-	conn->id = atomic_inc_return(&last_id);
+	if (account)
+		conn->account = *account;
+	smbdirect_budget_charge(&conn->account, SMBDIRECT_COST_CONSUMER);
+
+	conn->id = smbdirect_next_id();
 	conn->born = jiffies;
 	conn->net = get_net(net);
 	conn->options = *options;

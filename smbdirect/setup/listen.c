@@ -5,15 +5,14 @@
 #include <net/net_namespace.h>
 
 #include "../compat.h"
-#include "../core/internals.h"
 #include "../core/options.h"
 #include "../core/pernet.h"
 #include "../data/queue.h"
 #include "../protocol/depths.h"
+#include "admission.h"
 #include "backlog.h"
 #include "cm.h"
 #include "handshake.h"
-#include "lifetime.h"
 #include "listen.h"
 
 #define DEFAULT_BACKLOG	128
@@ -47,23 +46,10 @@ static int take_connect_request(struct smbdirect_endpoints *set, struct rdma_cm_
 				const struct rdma_conn_param *param)
 {
 	struct smbdirect_backlog *backlog = backlog_of(set);
-	union smbdirect_addr peer = smbdirect_id_peer(id);
-	struct smbdirect_options options;
-	struct smbdirect_conn *conn;
-	int ret;
+	struct smbdirect_conn *conn = smbdirect_admit(backlog, set->net, id);
 
-	ret = smbdirect_backlog_reserve(backlog, &options);
-	if (ret == -EBUSY)
-		pr_warn_ratelimited("smbdirect: refused %pISpc: %u connections are already waiting to negotiate or be accepted\n",
-				    &peer, backlog->limit);
-	if (ret)
-		return ret;
-
-	conn = smbdirect_conn_alloc(set->net, &options);
-	if (!conn) {
-		smbdirect_backlog_unreserve(backlog);
-		return -ENOMEM;
-	}
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
 
 	/* The teardown outlasts this handler: it destroys the id. */
 	conn->passive = true;

@@ -9,7 +9,9 @@
 #include <linux/string_choices.h>
 #include <linux/string_helpers.h>
 
+#include "../core/allow.h"
 #include "../core/conn.h"
+#include "../core/limits.h"
 #include "../core/pernet.h"
 #include "../setup/backlog.h"
 #include "../setup/listen.h"
@@ -196,6 +198,7 @@ static int show_connections(struct seq_file *m, void *unused)
 		PUT(m, params, max_transfer_size);
 		PUT(m, params, initiator_depth);
 		PUT(m, params, responder_resources);
+		seq_put_decimal_ull(m, " memory=", smbdirect_budget_held(&conn->account));
 		smbdirect_conn_stats(conn, &stats);
 		put_stats(m, &stats);
 		seq_putc(m, '\n');
@@ -212,11 +215,28 @@ static int show_failures(struct seq_file *m, void *unused)
 	list_for_each_entry(failure, &sn->failures, node) {
 		seq_printf(m, "id=%u time=%lld", failure->id, failure->time);
 		put_ends(m, failure->passive, &failure->local, &failure->peer, failure->device);
+		PUT(m, failure, count);
 		seq_printf(m, " stage=%s error=%d cause=%s", failure->stage, failure->error,
 			   failure->cause);
 		put_text(m, " reason", failure->reason);
 		seq_putc(m, '\n');
 	}
+	return 0;
+}
+
+/* The host's, and so the same in every namespace. */
+static int show_budget(struct seq_file *m, void *unused)
+{
+	struct smbdirect_usage usage = smbdirect_budget_usage();
+
+	seq_printf(m, "connections=%u max_connections=%u peers=%u max_connections_per_peer=%u",
+		   usage.connections, smbdirect_max_connections(), usage.peers,
+		   smbdirect_max_connections_per_peer());
+	seq_printf(m, " memory=%llu reserved=%llu max_memory=%llu allow=\"",
+		   usage.memory.used + usage.memory.reserved, usage.memory.reserved,
+		   smbdirect_max_memory());
+	smbdirect_allow_show(m);
+	seq_puts(m, "\"\n");
 	return 0;
 }
 
@@ -230,6 +250,7 @@ static int __net_init proc_net_init(struct net *net)
 	    proc_create_net_single("interfaces", 0444, dir, show_interfaces, NULL) &&
 	    proc_create_net_single("listeners", 0444, dir, show_listeners, NULL) &&
 	    proc_create_net_single("connections", 0444, dir, show_connections, NULL) &&
+	    proc_create_net_single("budget", 0444, dir, show_budget, NULL) &&
 	    proc_create_net_single("failures", 0444, dir, show_failures, NULL))
 		return 0;
 
