@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from operator import itemgetter
 
-from . import fabric
+from . import fabric, limits
 from .finding import Finding
 from .host import Host
 from .proc import Record, split_endpoint
@@ -26,8 +26,8 @@ REMEDIES: dict[str, Remedy] = {
         "whose interface has been down may have to be deleted and added again.", [], [DOCTOR]),
     "no-listener": ("Start the SMB server there, with SMB Direct.", [], [DOCTOR]),
     "refused": (
-        "The server listens on that port but not on that address, as with IPv6, or has no room "
-        "for another connection just now.", [], [DOCTOR]),
+        "The server listens on that port but not on that address, does not allow this host, or "
+        "has reached one of its limits. Its own record says which.", [], [DOCTOR]),
     "version": (
         "The peer does not speak SMB Direct 1.0, the only published version. Find the program "
         f"at that end, and stop it or update it. {USE_TCP}", [], [PORT_OWNER]),
@@ -56,6 +56,14 @@ REMEDIES: dict[str, Remedy] = {
         "look for the driver's own messages, and for packet loss.", ["dmesg"], [DOCTOR]),
     "local-error": ("Free memory or RDMA resources on this host, and try again.",
                     ["free -h", "rdma resource show"], []),
+    "backlog": (
+        "Peers connect and do not negotiate, or the server is too slow to accept them. Find the "
+        "program at the other end; if it has no business here, leave its address out of "
+        f"{limits.PARAMETERS}/allow.", [], [PORT_OWNER]),
+    "low-memory": (
+        "This host has too little memory available for another connection, or for one more from "
+        "a peer that holds much already. Free some or add some: raising max_memory does not help.",
+        ["free -h", "smbdirectctl status"], []),
 }
 
 
@@ -75,6 +83,10 @@ def remedy(host: Host, failure: Record) -> Remedy:
             advice = ("The route to the peer leaves by an interface without RDMA. Use the peer's "
                       "address on the RDMA network, or add software RoCE to that interface.")
         return advice, [fabric.software_device(host, netdev)], []
+    if cause in limits.REACHED:
+        return *limits.lift(host, cause), []
+    if cause == "not-allowed":
+        return *limits.allow(host, peer), []
     if cause == "link-down":
         return *fabric.link_remedy(host, host.interface_to(peer)), []
     if cause == "no-route":
@@ -111,6 +123,6 @@ def check(host: Host, seconds: float) -> Iterator[Finding]:
         if time.time() - failure["time"] <= seconds and not mended:
             kinds.setdefault((*who, failure["cause"]), []).append(failure)
     for failures in kinds.values():
-        yield explain(host, failures[-1], len(failures))
+        yield explain(host, failures[-1], sum(one["count"] for one in failures))
     if not kinds:
         yield Finding("failure", "ok", f"none outstanding from the last {age(seconds)}")

@@ -4,7 +4,7 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from . import FAILED, OK, causes, fabric, modules, server
+from . import FAILED, OK, causes, fabric, limits, modules, server
 from .host import Host
 from .text import emit
 
@@ -12,7 +12,7 @@ from .text import emit
 def run(args: Namespace) -> int:
     host = Host()
     findings = [*fabric.check(host), *modules.check(host), *server.check(host),
-                *causes.check(host, args.since * 60)]
+                *limits.check(host), *causes.check(host, args.since * 60)]
     failed, warned = (sum(finding.level == level for finding in findings)
                       for level in ("fail", "warn"))
     if args.json:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path("/proc/net/smbdirect")
-FILES = ("devices", "interfaces", "listeners", "connections", "failures")
+FILES = ("devices", "interfaces", "listeners", "connections", "budget", "failures")
 
 Record = dict[str, Any]
 Tables = dict[str, list[Record]]
@@ -31,13 +31,19 @@ def parse(line: bytes) -> Record:
 
 def read(folder: Path = FOLDER) -> Tables | None:
     """Read every file, or return None if our module is not loaded."""
-    try:
-        tables = {name: [parse(line) for line in (folder / name).read_bytes().splitlines()]
-                  for name in FILES}
-    except FileNotFoundError:
-        return None
+    tables: Tables = {}
+    for name in FILES:
+        try:
+            tables[name] = [parse(line) for line in (folder / name).read_bytes().splitlines()]
+        except FileNotFoundError:
+            # After an upgrade, the older module stays loaded until its last user goes.
+            if name != "budget":
+                return None
+            tables[name] = []
     for device in tables["devices"]:
         device["addresses"] = list(filter(None, device["addresses"].split(",")))
+    for failure in tables["failures"]:
+        failure.setdefault("count", 1)
     return tables
 
 

@@ -64,6 +64,16 @@ def listeners(records: list[Record]) -> list[str]:
                   for one in records))
 
 
+def budget(records: list[Record]) -> list[str]:
+    lines = table((">INCOMING", ">LIMIT", ">PEERS", ">LIMIT FOR EACH", ">MEMORY", ">LIMIT"),
+                  ((one["connections"], one["max_connections"], one["peers"],
+                    one["max_connections_per_peer"], size(one["memory"]), size(one["max_memory"]))
+                   for one in records))
+    for one in records:
+        lines += paragraph(one["allow"].replace(",", ", ") or "any address", "  Allowed: ")
+    return lines
+
+
 def details(conn: Record) -> list[str]:
     lines = (
         "{local} to {peer}",
@@ -103,11 +113,18 @@ def connections(records: list[Record], verbose: bool, rates: bool) -> list[str]:
     return lines
 
 
+def latest(records: list[Record]) -> list[Record]:
+    """Choose the last few failures, and the last of each cause, which a flood would hide."""
+    last = {one["cause"]: index for index, one in enumerate(records)}
+    return [one for index, one in enumerate(records)
+            if index >= len(records) - FAILURES_SHOWN or index == last[one["cause"]]]
+
+
 def failures(records: list[Record], verbose: bool) -> list[str]:
-    shown = records if verbose else records[-FAILURES_SHOWN:]
-    heading, *rows = table((">ID", ">AGO", "ROLE", "PEER", "STAGE", "CAUSE"),
+    shown = records if verbose else latest(records)
+    heading, *rows = table((">ID", ">AGO", "ROLE", "PEER", "STAGE", ">TIMES", "CAUSE"),
                            ((one["id"], age(time.time() - one["time"]), one["role"], one["peer"],
-                             one["stage"], one["cause"]) for one in shown))
+                             one["stage"], one["count"], one["cause"]) for one in shown))
     lines = [heading]
     for row, failure in zip(rows, shown):
         lines += [row, *paragraph(failure["reason"], " " * 8)]
@@ -122,6 +139,7 @@ def render(tables: Tables, verbose: bool, rates: bool) -> str:
         "interfaces": interfaces(tables["interfaces"]),
         "listeners": listeners(tables["listeners"]),
         "connections": connections(tables["connections"], verbose, rates),
+        "budget": budget(tables["budget"]),
         "failures": failures(tables["failures"], verbose),
     }
     if not verbose:

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The limits on incoming connections: how near they are, and how to lift one."""
+
+from collections.abc import Iterator
+
+from .finding import Finding
+from .host import Host
+from .proc import Record
+from .text import shell_word, size
+
+PARAMETERS = "/sys/module/smbdirect/parameters"
+KEEP = "To keep the change, put it in a file in /etc/modprobe.d."
+NEARLY_FULL = 0.9
+# By the cause of a refusal, which is the parameter's name with hyphens.
+REACHED = {
+    "max-connections": "Peers are taking all the connections that this host permits.",
+    "max-connections-per-peer": "This address has as many connections as one may have.",
+    "max-memory": "Connections are taking all the memory that they may, or one peer its share.",
+}
+
+
+def budget(host: Host) -> Record:
+    return next(iter(host.tables["budget"]), {}) if host.tables else {}
+
+
+def lift(host: Host, cause: str) -> tuple[str, list[str]]:
+    name = cause.replace("-", "_")
+    value = budget(host).get(name)
+    return (f"{REACHED[cause]} See who they are with `smbdirectctl status`, and leave strangers "
+            f"out of {PARAMETERS}/allow. If all are wanted, raise {name}. {KEEP}",
+            [f"echo {2 * value} >{PARAMETERS}/{name}"] if value else [])
+
+
+def allow(host: Host, peer: str) -> tuple[str, list[str]]:
+    allowed = budget(host).get("allow")
+    if not allowed:
+        return "The allow list is empty now, which allows all: try again.", []
+    return ("Nothing is wrong if the peer is a stranger. If it is a client of yours, add it to "
+            f"the allow list. {KEEP}",
+            [f"echo {shell_word(f'{allowed},{peer}')} >{PARAMETERS}/allow"])
+
+
+def check(host: Host) -> Iterator[Finding]:
+    now = budget(host)
+    if not now or not host.tables or not host.tables["listeners"]:
+        return
+    summary = (f"{now['connections']} of {now['max_connections']} incoming connections, "
+               f"{size(now['memory'])} of {size(now['max_memory'])}; "
+               f"allowed: {now['allow'].replace(',', ', ') or 'any address'}")
+    for used in ("connections", "memory"):
+        if now[used] >= NEARLY_FULL * now[f"max_{used}"]:
+            yield Finding("limits", "warn", summary, *lift(host, f"max-{used}"))
+            return
+    yield Finding("limits", "ok", summary)
