@@ -12,7 +12,7 @@ import lab
 COMMON = ("nth", "order", "send", "region", "card", "lifetime", "events", "failslab", "smp")
 # crowd comes last, since lockdep watches no more after a report.
 SETTINGS = {
-    "rxe": ("audit", *COMMON, "hardware", "ports", "crowd"),
+    "rxe": ("audit", *COMMON, "hardware", "ports", "admission", "crowd"),
     "siw": (*COMMON, "iwarp", "crowd"),
     # force_mr makes RDMA Reads and Writes go through regions, as on some cards.
     "rxe_force_mr": ("nth", "card", "hardware"),

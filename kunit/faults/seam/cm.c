@@ -21,6 +21,7 @@ static DEFINE_MUTEX(walk_lock);		/* keeps endpoints from being freed */
 static rdma_cm_event_handler request_handler;
 static unsigned int held_sides;
 static enum rdma_cm_event_type held_event;
+static __be32 false_peer;
 
 static struct endpoint *track(struct rdma_cm_id *id, rdma_cm_event_handler handler,
 			      enum seam_side side)
@@ -49,11 +50,20 @@ static void forget(struct endpoint *end)
 
 static int on_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
 
+void seam_rename_peers(__be32 address)
+{
+	WRITE_ONCE(false_peer, address);
+}
+EXPORT_SYMBOL_GPL(seam_rename_peers);
+
 static int on_request(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct endpoint *end = track(id, NULL, SEAM_SERVER);
+	__be32 named = READ_ONCE(false_peer);
 	int ret;
 
+	if (named)
+		((struct sockaddr_in *)&id->route.addr.dst_addr)->sin_addr.s_addr = named;
 	scoped_guard(mutex, &end->lock) {
 		ret = request_handler(id, event);
 		end->handler = id->event_handler;

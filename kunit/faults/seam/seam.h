@@ -60,6 +60,9 @@ void seam_hold_completions(unsigned int send_sides, unsigned int recv_sides);
 /* Holds back @event on @sides; with no side, delivers what was held. */
 void seam_hold_event(unsigned int sides, enum rdma_cm_event_type event);
 
+/* Makes connect requests name this IPv4 address as their source; 0 stops that. */
+void seam_rename_peers(__be32 address);
+
 /* Returns how many endpoints were given the event. */
 unsigned int seam_inject_event(unsigned int sides, enum rdma_cm_event_type event,
 			       int status);
