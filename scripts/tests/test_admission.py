@@ -152,6 +152,13 @@ def test_admission_backlog_keeps_places_for_others(site):
 
 
 @everywhere
+def test_admission_client_always_learns_that_it_was_refused(site):
+    write(site.server, "allow", "::1")
+    assert site.dial(*site.others * 5) == {REFUSED: 100}
+    assert {one["cause"] for one in records(site.client, "failures")} == {"refused"}
+
+
+@everywhere
 def test_admission_allow(site):
     ten, eleven, twelve, six = *site.others[:3], site.client.address6
     for allow, admitted in {

@@ -63,13 +63,18 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what)
 			      what);
 }
 
-/* Returns true for a good completion; a bad one ends the connection. */
+/* Returns true for a good completion; a bad one means the end of the connection. */
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what)
 {
 	lockdep_assert_held(&conn->lock);
 	if (likely(wc->status == IB_WC_SUCCESS))
 		return true;
+
+	/* A rejection flushes an iWARP QP, and that can overtake the event that says why. */
+	if (wc->status == IB_WC_WR_FLUSH_ERR && !conn->passive &&
+	    conn->state == SMBDIRECT_CONNECTING && conn->params.fabric == SMBDIRECT_FABRIC_IWARP)
+		return false;
 
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
 		fail_flushed(conn);
