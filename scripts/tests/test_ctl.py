@@ -72,12 +72,12 @@ def test_buckets_are_within_one_percent():
 
 def test_every_documented_cause_has_advice(tmp_path):
     page = (lab.ROOT / "Documentation/proc.rst").read_text()
-    table = page.split("``cause``             Meaning")[1].split("\n\n")[0]
+    table = "".join(re.findall(r"``cause`` +Meaning(.*?\n)\n", page, re.DOTALL))
     documented = re.findall(r"^``([a-z-]+)``", table, re.MULTILINE)
     host = FakeHost(tmp_path, {})
     advice = {cause: causes.remedy(host, {"cause": cause, "peer": "192.0.2.1:445"})[0]
               for cause in (*documented, "from-the-future")}
-    assert len(documented) >= 16 and len(set(advice.values())) == len(advice)
+    assert len(documented) >= 23 and len(set(advice.values())) == len(advice)
 
 
 OURS = {"modprobe --ignore-install --show-depends smbdirect": "insmod /updates/smbdirect.ko.xz \n"}
