@@ -98,7 +98,8 @@ def test_cached_write_is_retried_when_it_would_fit_in_fewer_pieces(site):
         assert smb.total(client, "registrations") == 0
         with site.losing("registrations", 2):
             holder.begin("os.fsync(fd)")
-        site.recover()
+        # ksmbd keeps the last limit that it was given.
+        site.recover("smb2 max credits = 8192")
         holder.finish()
         holder.process.stop()
         assert smb.total(client, "readable_bytes") == 2 * PIECE
