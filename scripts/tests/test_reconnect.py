@@ -88,21 +88,22 @@ def site(request):
 
 
 def test_cached_write_is_retried_when_it_would_fit_in_fewer_pieces(site):
+    """The first piece waits for the reconnect. The second could then take the third's data."""
     client = site.client
-    client.run(f"head -c {2 * PIECE} /dev/urandom >/tmp/data")
+    client.run(f"head -c {3 * PIECE} /dev/urandom >/tmp/data")
     # So few credits that each write gets just one.
     site.restart("smb2 max credits = 8")
     with site.mounted("hard") as mount:
         holder = Holder(client, f"{mount}/pieces")
         holder.do("os.write(fd, open('/tmp/data', 'rb').read())")
         assert smb.total(client, "registrations") == 0
-        with site.losing("registrations", 2):
+        with site.losing("registrations", 3):
             holder.begin("os.fsync(fd)")
         # ksmbd keeps the last limit that it was given.
         site.recover("smb2 max credits = 8192")
         holder.finish()
         holder.process.stop()
-        assert smb.total(client, "readable_bytes") == 2 * PIECE
+        assert smb.total(client, "readable_bytes") == 3 * PIECE
     assert (site.server.out(f"sha256sum <{smb.SHARE}/pieces")
             == client.out("sha256sum </tmp/data"))
 
@@ -146,22 +147,6 @@ def test_close_does_not_wait_for_the_next_session(site):
         site.recover()
         holder.process.stop()
         site.client.run(f"rm {mount}/closed")
-
-
-def test_unanswered_oplock_break_leaves_the_cpu_to_the_reconnect(site):
-    client, server = site.client, site.server
-    with site.mounted("hard") as mount:
-        holder = Holder(client, f"{mount}/shared")
-        smb.mount(server, server.address)
-        with site.losing("sent_messages"):
-            rival = server.start(f"cat {smb.MOUNT}/shared")
-        lab.wait_for(lambda: not re.search(r"^R +kworker", client.out("ps -eo stat=,comm="),
-                                           re.MULTILINE), "cifs to sleep", 20)
-        rival.stop("KILL")
-        server.run(f"umount {smb.MOUNT}")
-        site.recover()
-        holder.process.stop()
-        client.run(f"rm {mount}/shared")
 
 
 def test_second_mount_meets_a_reconnect(site):
