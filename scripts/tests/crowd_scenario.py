@@ -65,9 +65,34 @@ def test_200_addresses_are_refused_before_memory_runs_out():
             crowd.assert_writable(client, smb.MOUNT)
 
 
-def test_a_host_with_room_takes_2000():
+# AGENT_LISTEN on two ports, each with the largest backlog.
+LISTENERS = """
+import fcntl, os, signal, struct
+for port in (2000, 2001):
+    fcntl.ioctl(os.open("/sys/kernel/debug/smbdirect_agent", os.O_RDWR), 0x40346101,
+                struct.pack("13I", 0, port, 1024, *[0] * 10))
+print("listening", flush=True)
+signal.pause()
+"""
+
+
+def test_a_host_with_room_holds_2000_at_once():
+    with lab.pair(lab.build(lab.kernel(KERNEL), "scripts/tests/agent"), memory="8G") as pair:
+        client, server = pair
+        server.load("smbdirect_agent")
+        server.start("exec python3 -", LISTENERS).expect("listening")
+        ends = crowd.Ends(client)
+        outcome = ends.connect(server.address, [client.address] * 1000, 2000, at_once=8)
+        outcome += ends.connect(server.address, [client.address] * 1000, 2001, at_once=8)
+        tell(server, outcome)
+        assert records(client, "failures") == records(server, "failures") == []
+        assert outcome == {client.address: 2000}
+        assert crowd.budget(server)["connections"] == 2000
+
+
+def test_ksmbd_with_room_takes_2000():
+    """They need not all be there at the end: 7.3's ksmbd allows 45 s for a login."""
     with hosts("8G", NO_KSMBD_LIMIT) as (client, server, ends):
         outcome = ends.connect(server.address, [client.address] * 2000, at_once=8)
         tell(server, outcome)
         assert outcome == {client.address: 2000}
-        assert crowd.budget(server)["connections"] == 2001
