@@ -197,7 +197,7 @@ static void device_removal_with_handles_held(struct kunit *test)
 	await_traffic(test, &load);
 	waiters = block_everything(test, &pair);
 	acceptor = fx_spawn_acceptor(test, pair.listener);
-	seam_hold_event(SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
+	seam_hold_event(SEAM_CLIENT, RDMA_CM_EVENT_ESTABLISHED);
 	client = spawn_connect(test, fx_address(test), &small);
 	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS));
 
