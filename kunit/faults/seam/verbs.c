@@ -19,6 +19,7 @@
 struct queue {
 	struct list_head posted;
 	struct list_head held;
+	struct list_head failed;	/* kept, as they may complete again */
 	unsigned int depth;
 	unsigned int capacity;
 	unsigned int *held_sides;
@@ -65,6 +66,10 @@ static void retire(struct request *request)
 	if (request->buffer)
 		seam_dma_end(request->buffer);
 	request->queue->depth--;
+	if (request->wc.status != IB_WC_SUCCESS) {
+		list_move(&request->node, &request->queue->failed);
+		return;
+	}
 	list_del(&request->node);
 	kfree(request);
 }
@@ -113,8 +118,15 @@ static void completed(struct ib_cq *cq, struct ib_wc *wc)
 	struct queue *queue = request->queue;
 	struct pair *pair = request->pair;
 
-	request->wc = *wc;
 	guard(spinlock_irqsave)(&pair->delivery);
+	/* siw flushes a Read twice if it has taken it up, but not begun to send it. */
+	if (request->wc.status != IB_WC_SUCCESS) {
+		wc->wr_cqe = request->real_cqe;
+		if (list_empty(&queue->held))
+			wc->wr_cqe->done(cq, wc);
+		return;
+	}
+	request->wc = *wc;
 	if (list_empty(&queue->held) && !(READ_ONCE(*queue->held_sides) & pair->side)) {
 		deliver(request);
 		return;
@@ -427,6 +439,7 @@ static void init_queue(struct queue *queue, unsigned int *held_sides)
 {
 	INIT_LIST_HEAD(&queue->posted);
 	INIT_LIST_HEAD(&queue->held);
+	INIT_LIST_HEAD(&queue->failed);
 	queue->held_sides = held_sides;
 }
 
@@ -468,6 +481,8 @@ static void empty_queue(struct pair *pair, struct queue *queue)
 	}
 	list_for_each_entry_safe(request, next, &queue->posted, node)
 		retire(request);
+	list_for_each_entry_safe(request, next, &queue->failed, node)
+		kfree(request);
 }
 
 void seam_free_cq(struct ib_cq *cq)
