@@ -168,6 +168,24 @@ def hold(guest, folder):
     return step
 
 
+def test_client_drops_its_cache_when_another_writes(guest):
+    """Unless it is told to grant leases, ksmbd grants oplocks."""
+    with serving(guest):
+        guest.run(f"mkdir -p {smb.SHARE}/both; echo old >{smb.SHARE}/both/file")
+        places = [next(PLACES), next(PLACES)]
+        for place in places:
+            smb.mount(guest, guest.address, "nosharesock", place)
+        try:
+            reader = hold(guest, f"{places[0]}/both")
+            assert reader() == "old"
+            writer = hold(guest, f"{places[1]}/both")
+            assert writer() == reader() == "old"
+            assert writer("new") == "new"
+            lab.wait_for(lambda: reader() == "new", "the reader to drop its cache", 20)
+        finally:
+            guest.run("pkill -f '[h]older.py'; while pgrep -f '[h]older.py'; do sleep 0.1; done")
+
+
 @pytest.mark.parametrize("driver, stock", [("rxe", True), ("siw", False)],
                          ids=["rxe, unedited ksmbd", "siw"])
 def test_break_arrives_by_another_channel_when_a_path_has_just_died(driver, stock):
