@@ -6,30 +6,33 @@
 
 #include "wire.h"
 
+/* Both Negotiate messages begin with the first of these, and end with the second. */
+struct wire_versions {
+	__le16 min, max;
+} __packed;
+
+struct wire_sizes {
+	__le32 send, receive, message;
+} __packed;
+
 /* [MS-SMBD] 2.2.1 */
 struct wire_request {
-	__le16 min_version;
-	__le16 max_version;
+	struct wire_versions versions;
 	__le16 reserved;
 	__le16 credits_requested;
-	__le32 preferred_send_size;
-	__le32 max_receive_size;
-	__le32 max_fragmented_size;
+	struct wire_sizes sizes;
 } __packed;
 
 /* 2.2.2 */
 struct wire_response {
-	__le16 min_version;
-	__le16 max_version;
+	struct wire_versions versions;
 	__le16 negotiated_version;
 	__le16 reserved;
 	__le16 credits_requested;
 	__le16 credits_granted;
 	__le32 status;
 	__le32 max_read_write_size;
-	__le32 preferred_send_size;
-	__le32 max_receive_size;
-	__le32 max_fragmented_size;
+	struct wire_sizes sizes;
 } __packed;
 
 /* 2.2.3 */
@@ -53,13 +56,13 @@ void smbdirect_request_encode(void *buf, const struct smbdirect_request *req)
 {
 	struct wire_request *wire = buf;
 
-	wire->min_version = cpu_to_le16(req->min_version);
-	wire->max_version = cpu_to_le16(req->max_version);
+	wire->versions.min = cpu_to_le16(req->min_version);
+	wire->versions.max = cpu_to_le16(req->max_version);
 	wire->reserved = 0;
 	wire->credits_requested = cpu_to_le16(req->credits_requested);
-	wire->preferred_send_size = cpu_to_le32(req->preferred_send_size);
-	wire->max_receive_size = cpu_to_le32(req->max_receive_size);
-	wire->max_fragmented_size = cpu_to_le32(req->max_fragmented_size);
+	wire->sizes.send = cpu_to_le32(req->preferred_send_size);
+	wire->sizes.receive = cpu_to_le32(req->max_receive_size);
+	wire->sizes.message = cpu_to_le32(req->max_fragmented_size);
 }
 
 const char *smbdirect_request_decode(struct smbdirect_request *req,
@@ -70,12 +73,12 @@ const char *smbdirect_request_decode(struct smbdirect_request *req,
 	if (len < SMBDIRECT_REQUEST_SIZE)
 		return "Negotiate Request is shorter than 20 bytes";
 
-	req->min_version = le16_to_cpu(wire->min_version);
-	req->max_version = le16_to_cpu(wire->max_version);
+	req->min_version = le16_to_cpu(wire->versions.min);
+	req->max_version = le16_to_cpu(wire->versions.max);
 	req->credits_requested = le16_to_cpu(wire->credits_requested);
-	req->preferred_send_size = le32_to_cpu(wire->preferred_send_size);
-	req->max_receive_size = le32_to_cpu(wire->max_receive_size);
-	req->max_fragmented_size = le32_to_cpu(wire->max_fragmented_size);
+	req->preferred_send_size = le32_to_cpu(wire->sizes.send);
+	req->max_receive_size = le32_to_cpu(wire->sizes.receive);
+	req->max_fragmented_size = le32_to_cpu(wire->sizes.message);
 	return NULL;
 }
 
@@ -83,17 +86,17 @@ void smbdirect_response_encode(void *buf, const struct smbdirect_response *rsp)
 {
 	struct wire_response *wire = buf;
 
-	wire->min_version = cpu_to_le16(rsp->min_version);
-	wire->max_version = cpu_to_le16(rsp->max_version);
+	wire->versions.min = cpu_to_le16(rsp->min_version);
+	wire->versions.max = cpu_to_le16(rsp->max_version);
 	wire->negotiated_version = cpu_to_le16(rsp->negotiated_version);
 	wire->reserved = 0;
 	wire->credits_requested = cpu_to_le16(rsp->credits_requested);
 	wire->credits_granted = cpu_to_le16(rsp->credits_granted);
 	wire->status = cpu_to_le32(rsp->status);
 	wire->max_read_write_size = cpu_to_le32(rsp->max_read_write_size);
-	wire->preferred_send_size = cpu_to_le32(rsp->preferred_send_size);
-	wire->max_receive_size = cpu_to_le32(rsp->max_receive_size);
-	wire->max_fragmented_size = cpu_to_le32(rsp->max_fragmented_size);
+	wire->sizes.send = cpu_to_le32(rsp->preferred_send_size);
+	wire->sizes.receive = cpu_to_le32(rsp->max_receive_size);
+	wire->sizes.message = cpu_to_le32(rsp->max_fragmented_size);
 }
 
 const char *smbdirect_response_decode(struct smbdirect_response *rsp,
@@ -104,16 +107,16 @@ const char *smbdirect_response_decode(struct smbdirect_response *rsp,
 	if (len < SMBDIRECT_RESPONSE_SIZE)
 		return "Negotiate Response is shorter than 32 bytes";
 
-	rsp->min_version = le16_to_cpu(wire->min_version);
-	rsp->max_version = le16_to_cpu(wire->max_version);
+	rsp->min_version = le16_to_cpu(wire->versions.min);
+	rsp->max_version = le16_to_cpu(wire->versions.max);
 	rsp->negotiated_version = le16_to_cpu(wire->negotiated_version);
 	rsp->credits_requested = le16_to_cpu(wire->credits_requested);
 	rsp->credits_granted = le16_to_cpu(wire->credits_granted);
 	rsp->status = le32_to_cpu(wire->status);
 	rsp->max_read_write_size = le32_to_cpu(wire->max_read_write_size);
-	rsp->preferred_send_size = le32_to_cpu(wire->preferred_send_size);
-	rsp->max_receive_size = le32_to_cpu(wire->max_receive_size);
-	rsp->max_fragmented_size = le32_to_cpu(wire->max_fragmented_size);
+	rsp->preferred_send_size = le32_to_cpu(wire->sizes.send);
+	rsp->max_receive_size = le32_to_cpu(wire->sizes.receive);
+	rsp->max_fragmented_size = le32_to_cpu(wire->sizes.message);
 	return NULL;
 }
 
