@@ -45,6 +45,12 @@ static inline union smbdirect_addr smbdirect_id_source(const struct rdma_cm_id *
 	return addr;
 }
 
+/* Nor for the interface and GID that it has bound an id to. */
+static inline const struct rdma_dev_addr *smbdirect_id_binding(const struct rdma_cm_id *id)
+{
+	return &id->route.addr.dev_addr;
+}
+
 /*
  * The port depends on the fabric, which only resolving the address reveals. The
  * connection manager first uses it for the route.

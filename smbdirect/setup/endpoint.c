@@ -189,7 +189,7 @@ static int interface_of(struct net *net, const union smbdirect_addr *addr)
 static bool is_out_of_date(const struct smbdirect_endpoint *endpoint, bool each)
 {
 	const struct rdma_cm_id *id = endpoint->cm_id;
-	const struct rdma_dev_addr *bound = &id->route.addr.dev_addr;
+	const struct rdma_dev_addr *bound = smbdirect_id_binding(id);
 	union smbdirect_addr here = endpoint->addr;
 	struct net *net = endpoint->set->net;
 	union ib_gid gid;
@@ -333,16 +333,10 @@ static int add_family(struct smbdirect_endpoints *set, union smbdirect_addr addr
 	return iwarp == -ENODEV ? ib : iwarp;
 }
 
-/* Whether or not this fails, smbdirect_endpoints_destroy() undoes it. */
-int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
-			       const union smbdirect_addr *addr)
+static int add_families(struct smbdirect_endpoints *set, const union smbdirect_addr *addr)
 {
 	union smbdirect_addr other = {};
 	int ret;
-
-	mutex_init(&set->lock);
-	INIT_LIST_HEAD(&set->list);
-	INIT_DELAYED_WORK(&set->rebind_work, rebind_work);
 
 	guard(mutex)(&set->lock);
 	set->watcher.notifier_call = addresses_changed;
@@ -354,6 +348,24 @@ int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
 	other.sa.sa_family = addr->sa.sa_family == AF_INET ? AF_INET6 : AF_INET;
 	*smbdirect_addr_port(&other) = addr->v4.sin_port;
 	return add_family(set, other);
+}
+
+/* Whether or not this fails, smbdirect_endpoints_destroy() undoes it. */
+int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
+			       const union smbdirect_addr *addr)
+{
+	unsigned int noio;
+	int ret;
+
+	mutex_init(&set->lock);
+	INIT_LIST_HEAD(&set->list);
+	INIT_DELAYED_WORK(&set->rebind_work, rebind_work);
+
+	/* The worker may be waiting for the lock. */
+	noio = memalloc_noio_save();
+	ret = add_families(set, addr);
+	memalloc_noio_restore(noio);
+	return ret;
 }
 
 void smbdirect_endpoints_destroy(struct smbdirect_endpoints *set)
