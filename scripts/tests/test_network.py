@@ -124,6 +124,10 @@ def test_io_goes_on_when_one_channel_dies(site):
                 and int(line["sent_messages"]) > 10]
 
     with site.loaded("hard,multichannel,max_channels=3") as await_progress:
+        if site.client.kernel.name == "lts":
+            # Built without DFS, as here, 6.12's cifs adds its channels only in a reconnect.
+            site.ksmbd.stop()
+            site.ksmbd.start()
         lab.wait_for(second_channels, "I/O on the second path")
         with site.netem("loss 100%", path=1):
             await_progress(PATIENCE[site.driver])
