@@ -55,6 +55,22 @@ static void flush_confirms_what_was_sent(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 100, 2), 0);
 }
 
+static void flush_works_while_the_peer_transmits(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_worker *sender = fx_spawn_sender(test, pair.server, 20, SZ_512K, 1);
+	struct fx_worker *reader = fx_spawn_reader(test, pair.client, 20, SZ_512K, 1);
+	int i;
+
+	for (i = 0; i < 100; i++) {
+		KUNIT_ASSERT_EQ(test, fx_send(pair.client, 100, i), 0);
+		KUNIT_ASSERT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 100, i), 0);
+	}
+	KUNIT_EXPECT_EQ(test, fx_join(test, sender), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, reader), 0);
+}
+
 static void refused_send_changes_nothing(struct kunit *test)
 {
 	struct fx_pair pair = PAIR_WITH(test, .recv_credits = 4);
@@ -159,6 +175,7 @@ static struct kunit_case delivery_cases[] = {
 	KUNIT_CASE(messages_wait_for_a_late_accept),
 	KUNIT_CASE(unaccepted_messages_count_against_the_backlog),
 	KUNIT_CASE(flush_confirms_what_was_sent),
+	KUNIT_CASE(flush_works_while_the_peer_transmits),
 	KUNIT_CASE(refused_send_changes_nothing),
 	KUNIT_CASE(senders_that_never_wait_time_out),
 	KUNIT_CASE(stale_descriptor_is_an_access_error),

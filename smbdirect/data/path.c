@@ -21,6 +21,8 @@
 #define IB_TICKS	6
 /* TCP backs off, and the probe waits behind a whole socket buffer. */
 #define IWARP_TICKS	14
+/* An unedited siw fails a probe that it gets in the middle of a long transfer. */
+#define READ_AFTER	6
 
 static bool probes_by_read(const struct smbdirect_conn *conn)
 {
@@ -121,7 +123,7 @@ static void path_tick(struct timer_list *timer)
 		smbdirect_queue_fail_lost(conn, "a probe of the path");
 		return;
 	}
-	if (path->silent_ticks || path->wanted)
+	if (path->silent_ticks >= (probes_by_read(conn) ? READ_AFTER : 1) || path->wanted)
 		post_probe(conn);
 	mod_timer(timer, jiffies + TICK);
 }
