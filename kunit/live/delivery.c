@@ -109,14 +109,19 @@ static void senders_that_never_wait_time_out(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, calls);
 	fx_accept(test, between.listener);
 	fill_window(test, between.client, between.server);
-	while (smbdirect_conn_send(inside, &partial, &part, 0, HZ / 4) > 0)
+	while (smbdirect_conn_send(inside, &partial, &part, 0, HZ / 2) > 0)
 		;
 
 	/* One tries again and again. */
 	do {
 		schedule_timeout_uninterruptible(FX_MOMENT);
 		ret = smbdirect_conn_send(between.client, &fresh, &whole, MSG_DONTWAIT, 0);
-	} while (ret == -EAGAIN && time_before(jiffies, end));
+		/* The receive of an empty message comes back as a credit a little later. */
+		if (ret > 0) {
+			iov_iter_revert(&whole, ret);
+			fresh = (struct smbdirect_msg) {};
+		}
+	} while ((ret > 0 || ret == -EAGAIN) && time_before(jiffies, end));
 	KUNIT_ASSERT_EQ(test, ret, -ETIMEDOUT);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(between.client), 0);
 
