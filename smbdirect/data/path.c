@@ -38,7 +38,7 @@ static void probe_done(struct ib_cq *cq, struct ib_wc *wc)
 	if (!smbdirect_queue_check(conn, wc, "a probe of the path"))
 		return;
 
-	path->probing = false;
+	conn->queue->probed_at = 0;
 	path->answers++;
 	path->delivered = path->probed;
 	conn->transfers->reads += probes_by_read(conn);
@@ -56,11 +56,11 @@ static void post_probe(struct smbdirect_conn *conn)
 	bool read = probes_by_read(conn);
 
 	lockdep_assert_held(&conn->lock);
-	if (path->probing || !smbdirect_may_post(conn) || conn->transfers->reads < read)
+	if (conn->queue->probed_at || !smbdirect_may_post(conn) || conn->transfers->reads < read)
 		return;
 
 	conn->transfers->reads -= read;
-	path->probing = true;
+	conn->queue->probed_at = jiffies ?: 1;
 	path->probed = conn->stats.sent_fragments;
 	path->sge.lkey = conn->pd->local_dma_lkey;
 	path->wr.wr = (struct ib_send_wr) {

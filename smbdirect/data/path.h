@@ -14,7 +14,6 @@ struct smbdirect_path {
 	u32 silent_ticks;
 	u32 answers;
 	bool peer_answers_reads;	/* it has said that its IRD is above 0 */
-	bool probing;
 	bool wanted;			/* notify when the probe is answered */
 	u64 probed;			/* sent_fragments, when the probe was posted */
 	u64 delivered;			/* of them, known to have reached the peer */

@@ -26,6 +26,8 @@
 /* Within what a bounce buffer, or any IOMMU, maps in one piece. */
 #define MAX_SEGMENT		SZ_128K
 
+#define PROBE_OVERDUE		(3 * HZ)
+
 #define STOP_TRIES		100
 #define STOP_PAUSE_MS		20
 
@@ -43,6 +45,7 @@
 static void fail_flushed(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
+	smbdirect_queue_blame_path(conn);
 	if (!conn->error && conn->state == SMBDIRECT_CONNECTED &&
 	    conn->params.fabric == SMBDIRECT_FABRIC_IB)
 		smbdirect_fail_locked(conn, -ECONNRESET, SMBDIRECT_CAUSE_RDMA_ERROR,
@@ -63,6 +66,15 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what)
 			      what);
 }
 
+/* Where packets are lost one way only, the peer may give up first, and be heard. */
+void smbdirect_queue_blame_path(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (smbdirect_may_post(conn) && conn->queue->probed_at &&
+	    time_after(jiffies, conn->queue->probed_at + PROBE_OVERDUE))
+		smbdirect_queue_fail_lost(conn, "a probe of the path");
+}
+
 /* Returns true for a good completion; a bad one means the end of the connection. */
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what)
@@ -71,9 +83,9 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 	if (likely(wc->status == IB_WC_SUCCESS))
 		return true;
 
-	/* A rejection flushes an iWARP QP, and that can overtake the event that says why. */
+	/* A rejection flushes the QP, and that can overtake the event that says why. */
 	if (wc->status == IB_WC_WR_FLUSH_ERR && !conn->passive &&
-	    conn->state == SMBDIRECT_CONNECTING && conn->params.fabric == SMBDIRECT_FABRIC_IWARP)
+	    conn->state == SMBDIRECT_CONNECTING)
 		return false;
 
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
@@ -172,12 +184,17 @@ int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr
 
 static void qp_event(struct ib_event *event, void *context)
 {
+	struct smbdirect_conn *conn = context;
+
+	guard(spinlock_irqsave)(&conn->lock);
 	switch (event->event) {
 	case IB_EVENT_QP_FATAL:
+		smbdirect_queue_blame_path(conn);
+		fallthrough;
 	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
-		smbdirect_fail(context, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
-			       "the device reported: %s", ib_event_msg(event->event));
+		smbdirect_fail_locked(conn, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
+				      "the device reported: %s", ib_event_msg(event->event));
 		break;
 	default:
 		break;

@@ -18,6 +18,7 @@ struct smbdirect_queue {
 	struct ib_cqe unsignalled_cqe;
 
 	/* Under conn->lock. */
+	unsigned long probed_at;	/* 0 unless the path's probe is posted */
 	u64 iovas;			/* handed out */
 	struct ib_send_wr *held;
 	struct ib_send_wr **held_end;	/* NULL unless WRs are being held back */
@@ -73,6 +74,7 @@ int smbdirect_queue_create(struct smbdirect_conn *conn);
 void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
 void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
+void smbdirect_queue_blame_path(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);

@@ -8,6 +8,7 @@
 #include "../core/internals.h"
 #include "../core/quirks.h"
 #include "../data/path.h"
+#include "../data/queue.h"
 #include "../data/transfer.h"
 #include "../protocol/depths.h"
 #include "cm.h"
@@ -37,6 +38,20 @@ struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
 		return ERR_PTR(ret);
 	}
 	return id;
+}
+
+/*
+ * The connection manager lets a device's removal go on before it drops the id's
+ * GID entry, whose table may then be gone. So hold the removal up for that long.
+ */
+void smbdirect_cm_destroy_id(struct rdma_cm_id *id)
+{
+	struct ib_device *device = READ_ONCE(id->device);
+	bool held = device && ib_device_try_get(device);
+
+	rdma_destroy_id(id);
+	if (held)
+		ib_device_put(device);
 }
 
 static void copy_addresses(struct smbdirect_conn *conn)
@@ -218,6 +233,8 @@ int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
 	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+		scoped_guard(spinlock_irq, &conn->lock)
+			smbdirect_queue_blame_path(conn);
 		smbdirect_fail(conn, -ECONNRESET, SMBDIRECT_CAUSE_PEER_CLOSED,
 			       "the peer closed the connection");
 		break;

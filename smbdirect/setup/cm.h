@@ -8,6 +8,7 @@ int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
 struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
 					  rdma_cm_event_handler handler,
 					  void *context, enum smbdirect_fabric fabric);
+void smbdirect_cm_destroy_id(struct rdma_cm_id *id);
 void smbdirect_cm_bind_device(struct smbdirect_conn *conn);
 int smbdirect_cm_take_request(struct smbdirect_conn *conn,
 			      const struct rdma_conn_param *param);

@@ -61,7 +61,7 @@ static int endpoint_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 static void remove_endpoint(struct smbdirect_endpoint *endpoint)
 {
-	rdma_destroy_id(endpoint->cm_id);
+	smbdirect_cm_destroy_id(endpoint->cm_id);
 	list_del(&endpoint->node);
 	kfree(endpoint);
 }

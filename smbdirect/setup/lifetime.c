@@ -30,6 +30,7 @@
 #include "../data/transfer.h"
 #include "../data/watchdog.h"
 #include "backlog.h"
+#include "cm.h"
 #include "dial.h"
 #include "handshake.h"
 #include "lifetime.h"
@@ -69,7 +70,7 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 
 	guard(spinlock_irq)(&conn->lock);
 	delivered = smbdirect_path_confirm(conn, conn->stats.sent_fragments);
-	if (conn->linger && (!delivered || conn->path->probing || conn->tx->negotiating)) {
+	if (conn->linger && (!delivered || conn->queue->probed_at || conn->tx->negotiating)) {
 		if (left > 0) {
 			queue_delayed_work(smbdirect_wq, &conn->teardown_work, left);
 			return true;
@@ -91,7 +92,7 @@ static void disconnect_qp(struct smbdirect_conn *conn)
 	bool reads_posted;
 
 	scoped_guard(spinlock_irq, &conn->lock)
-		reads_posted = conn->path->probing || !list_empty(&conn->transfers->posted);
+		reads_posted = conn->queue->probed_at || !list_empty(&conn->transfers->posted);
 	if (reads_posted && conn->quirks->close_strands_reads)
 		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
 	rdma_disconnect(conn->cm_id);
@@ -150,7 +151,7 @@ static void tear_down_conn(struct work_struct *work)
 		ib_dealloc_pd(conn->pd);
 	/* Last, because it is what holds up the removal of the device. */
 	if (conn->cm_id)
-		rdma_destroy_id(conn->cm_id);
+		smbdirect_cm_destroy_id(conn->cm_id);
 
 	smbdirect_backlog_forget(conn);
 	/* It stays in view for as long as a caller holds, or has forgotten, a region. */
