@@ -37,6 +37,7 @@
 
 /* The longest that a close, or a caller who wants its memory back, waits for the peer. */
 #define CLOSE_WAIT	(2 * HZ)
+#define RTU_WAIT	(HZ / 2)
 
 struct whole_conn {
 	struct smbdirect_conn conn;
@@ -86,13 +87,27 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 	return false;
 }
 
+/* A listener answers ahead of the RTU. To leave before that would be a rejection. */
+static void await_established(struct smbdirect_conn *conn)
+{
+	long timeout = RTU_WAIT;
+
+	lockdep_assert_held(&conn->lock);
+	while (conn->stage >= SMBDIRECT_NEGOTIATING && conn->error != -ECONNRESET &&
+	       !(conn->cm_events & BIT(RDMA_CM_EVENT_ESTABLISHED)) &&
+	       !smbdirect_sleep(conn, &conn->wait, TASK_UNINTERRUPTIBLE, &timeout))
+		;
+}
+
 static void disconnect_qp(struct smbdirect_conn *conn)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 	bool reads_posted;
 
-	scoped_guard(spinlock_irq, &conn->lock)
+	scoped_guard(spinlock_irq, &conn->lock) {
+		await_established(conn);
 		reads_posted = conn->queue->probed_at || !list_empty(&conn->transfers->posted);
+	}
 	if (reads_posted && conn->quirks->close_strands_reads)
 		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
 	rdma_disconnect(conn->cm_id);
