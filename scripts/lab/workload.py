@@ -37,7 +37,8 @@ def write(path: str, flags: int, data: bytes) -> None:
 
 def read(path: str) -> bytes:
     with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
-        return file.readall()
+        # readall() would take a soft mount's EAGAIN for the end of the file.
+        return b"".join(iter(lambda: os.read(file.fileno(), 1 << LARGEST_BITS), b""))
 
 
 class Workload:
