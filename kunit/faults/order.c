@@ -14,12 +14,12 @@ static void negotiate_before_established(struct kunit *test, unsigned int peers)
 	seam_hold_event(SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
 	for (i = 0; i < peers; i++)
 		clients[i] = spawn_connect(test, fx_address(test), &small);
-	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS) == peers);
 	/* An InfiniBand QP can answer from the accept on; an iWARP one has to wait. */
 	if (fx_port(test).fabric == SMBDIRECT_FABRIC_IB) {
 		fx_wait_until(test, seam_count(SEAM_RESPONSES) == peers);
 	} else {
-		fx_wait_until(test, seam_count(SEAM_SERVER_RECEIVES) == peers);
+		fx_wait_until(test, seam_count(SEAM_SERVER_RECEIVES) == peers &&
+			      seam_count(SEAM_HELD_EVENTS) == peers);
 		schedule_timeout_uninterruptible(FX_MOMENT);
 		KUNIT_EXPECT_EQ(test, smbdirect_listener_poll(listener), 0);
 	}
