@@ -138,11 +138,13 @@ static void listener_stops_with_peers_in_every_state(struct kunit *test)
 	struct fx_pair busy = pair_on(test, listener, &small);
 	struct load load = start_load(test, &busy, ENDLESS, 2);
 	struct smbdirect_conn *unaccepted = fx_connect(test, &small);
+	/* There the server would answer a request without its event. */
+	bool ib = fx_port(test).fabric == SMBDIRECT_FABRIC_IB;
 	struct fx_worker *negotiating;
 
-	seam_hold_event(SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
+	seam_hold_event(ib ? BOTH_SIDES : SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
 	negotiating = spawn_connect(test, fx_address(test), &small);
-	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS));
+	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS) == 1 + ib);
 
 	fx_close_listener(test, listener);
 	seam_hold_event(0, 0);
