@@ -13,7 +13,8 @@ from . import debian
 from .host import CACHE, JOBS, LabError, digest, environment, holds, locked, run, say
 
 CONFIGS = Path(__file__).with_name("config")
-STACK_SCAN = CONFIGS / "stack-scan.h"
+# Headers that are forced into one object of a kernel. Each says why.
+PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h", "rxe_recv.o": CONFIGS / "rxe-hold.h"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Recipe:
     series: Series
     configs: tuple[str, ...]
     core_minutes: int
-    stack_scan: bool = False
+    prefaced: tuple[str, ...] = ()
     stock_smb: bool = True  # the kernel's own cifs, ksmbd and smbdirect: a sixth of the build
 
 
@@ -36,9 +37,9 @@ CURRENT = Series("7.3", "trixie-backports", "SMBDIRECT_LINUX")
 LTS = Series("6.12", None, "SMBDIRECT_LINUX_LTS")
 RECIPES = {
     "fast": Recipe(CURRENT, ("base",), 14),
-    "checked": Recipe(CURRENT, ("base", "checked"), 18, stack_scan=True, stock_smb=False),
+    "checked": Recipe(CURRENT, ("base", "checked"), 18, tuple(PREFACES), stock_smb=False),
     "lts": Recipe(LTS, ("base", "lts"), 14),
-    "smp": Recipe(CURRENT, ("base", "smp"), 14, stock_smb=False),
+    "smp": Recipe(CURRENT, ("base", "smp"), 14, ("rxe_recv.o",), stock_smb=False),
 }
 
 
@@ -95,8 +96,8 @@ def configure(target: Kernel, wanted: str) -> None:
 def compile_with_progress(target: Kernel, recipe: Recipe) -> None:
     log = target.path / "build.log"
     flags = [] if recipe.stock_smb else ["CONFIG_CIFS=", "CONFIG_SMB_SERVER=", "CONFIG_SMBDIRECT="]
-    if recipe.stack_scan:
-        flags.append(f"CFLAGS_stacktrace.o=-include {shutil.copy(STACK_SCAN, target.path)}")
+    for name in recipe.prefaced:
+        flags.append(f"CFLAGS_{name}=-include {shutil.copy(PREFACES[name], target.path)}")
     start = time.monotonic()
     with log.open("w") as output, subprocess.Popen(
             target.make(*flags), env=environment(), stdin=subprocess.DEVNULL, stdout=output,
@@ -124,7 +125,7 @@ def kernel(name: str = "fast") -> Kernel:
                     CACHE / "kernels" / (f"{name}-{digest(tree)}" if users_tree else name))
     wanted = "".join((CONFIGS / f"{config}.config").read_text() for config in recipe.configs)
     stamp = target.path / "built.config"
-    inputs = wanted + (STACK_SCAN.read_text() if recipe.stack_scan else "")
+    inputs = wanted + "".join(PREFACES[name].read_text() for name in recipe.prefaced)
 
     with locked(target.path):
         if not holds(stamp, inputs):

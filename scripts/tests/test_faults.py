@@ -19,11 +19,7 @@ SETTINGS = {
 }
 ONLY_ON = {"failslab": "checked", "smp": "smp"}
 # Connecting, teardown and concurrent senders also run on two CPUs.
-RACES = {
-    "siw": ("order", "send", "lifetime", "events", "smp", "crowd"),
-    # There rxe itself can crash when QPs come and go by the thousand: see FAULTS.rst.
-    "rxe": ("order", "send", "smp"),
-}
+RACES = ("order", "send", "lifetime", "events", "smp", "crowd")
 
 # siw's own faults, each with the case that provokes it.
 CROWD = "fault_crowd.listener_restarts_under_a_crowd"
@@ -48,7 +44,7 @@ def every_case():
         for setting, suites in SETTINGS.items():
             marks = [pytest.mark.smp, pytest.mark.xdist_group(f"faults-{kernel}-{setting}")]
             chosen = [suite for suite in suites if ONLY_ON.get(suite, kernel) == kernel
-                      and (kernel == rig.KERNEL or suite in RACES.get(setting, ()))]
+                      and (kernel == rig.KERNEL or suite in RACES)]
             for case in (*rig.cases(*chosen), CLEAN) if chosen else ():
                 yield pytest.param(kernel, setting, case, marks=marks)
 
