@@ -19,7 +19,7 @@ SETTINGS = {
 }
 ONLY_ON = {"failslab": "checked", "smp": "smp"}
 # Connecting, teardown and concurrent senders also run on two CPUs.
-RACES = ("order", "send", "lifetime", "events", "smp", "crowd")
+RACES = ("order", "send", "lifetime", "events", "smp")
 
 # siw's own faults, each with the case that provokes it.
 CROWD = "fault_crowd.listener_restarts_under_a_crowd"

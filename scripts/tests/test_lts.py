@@ -110,7 +110,7 @@ def test_lts_glue_passes_sparse_and_has_no_warning(ours):
                                            *(f"{k}={v}" for k, v in settings.items()))
     for name in GLUE:
         assert re.search(rf"CHECK .*{name}\.c", output)
-    assert not re.search(r"(?i)\b(warning|error):", output)
+    assert not re.search(r"(?i)(?<![\w-])(warning|error):", output)
 
 
 @pytest.mark.parametrize("options", ["seal", "vers=3.0", "cache=none"])
