@@ -14,7 +14,8 @@ from .host import CACHE, JOBS, LabError, digest, environment, holds, locked, run
 
 CONFIGS = Path(__file__).with_name("config")
 # Headers that are forced into one object of a kernel. Each says why.
-PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h", "rxe_recv.o": CONFIGS / "rxe-hold.h"}
+RXE_PREFACES = dict.fromkeys(("rxe_recv.o", "rxe_pool.o"), CONFIGS / "rxe-hold.h")
+PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h", **RXE_PREFACES}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ RECIPES = {
     "fast": Recipe(CURRENT, ("base",), 14),
     "checked": Recipe(CURRENT, ("base", "checked"), 18, tuple(PREFACES), stock_smb=False),
     "lts": Recipe(LTS, ("base", "lts"), 14),
-    "smp": Recipe(CURRENT, ("base", "smp"), 14, ("rxe_recv.o",), stock_smb=False),
+    "smp": Recipe(CURRENT, ("base", "smp"), 14, tuple(RXE_PREFACES), stock_smb=False),
 }
 
 
