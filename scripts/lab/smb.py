@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A ksmbd share in a guest, and cifs mounts of it."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -77,6 +78,11 @@ def connections(guest: Guest) -> list[dict[str, str]]:
 def total(guest: Guest, counter: str) -> int:
     """Add up one of the counters of the guest's connections."""
     return sum(int(connection[counter]) for connection in connections(guest))
+
+
+def reconnects(client: Guest) -> int:
+    """Count the sessions that the guest's cifs has set up again."""
+    return int(re.findall(r"(\d+) session", client.out("cat /proc/fs/cifs/Stats"))[0])
 
 
 def checksums(guest: Guest, folder: str) -> dict[str, str]:

@@ -5,7 +5,6 @@ A guest has our whole set ("ours"), our module under the kernel's unmodified cif
 ("stock"), or nothing of ours ("mainline").
 """
 
-import re
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,15 +75,11 @@ def copy(guest, source, target):
               f"dd if=$file of={target}/$file bs=16M conv=fsync status=none; done", 300)
 
 
-def reconnects(client):
-    return int(re.search(r"(\d+) session", client.out("cat /proc/fs/cifs/Stats"))[1])
-
-
 def exchange_files(site, options, sizes=SIZES):
     """Send files each way, and check how they travelled. The two sets differ: no cache helps."""
     client, server = site.client, site.server
     with site.mounted(options) as mount:
-        before = reconnects(client)
+        before = smb.reconnects(client)
         sent = make_files(client, "/tmp/up", sizes)
         copy(client, "/tmp/up", f"{mount}/up")
         assert smb.checksums(server, f"{smb.SHARE}/up") == sent
@@ -93,7 +88,7 @@ def exchange_files(site, options, sizes=SIZES):
         copy(client, f"{mount}/down", "/tmp/down")
         assert smb.checksums(client, "/tmp/down") == offered
 
-        assert reconnects(client) == before
+        assert smb.reconnects(client) == before
         assert not client.out("ss -Htn dport = 445"), "SMB went over plain TCP"
         in_messages = options in ("sign", "seal")
         for guest in site.ours:
@@ -152,14 +147,14 @@ class TestOursWithOurs:
     def test_direct_io_with_unaligned_and_gapped_buffers(self, site, options):
         script = Path(__file__).with_name("mount_vectored_io.py")
         with site.mounted(options) as mount:
-            before = reconnects(site.client)
+            before = smb.reconnects(site.client)
             lines = site.client.out(f"python3 -I {script} {mount}", 300).splitlines()
             assert lines and smb.checksums(site.server, smb.SHARE) == dict(map(str.split, lines))
-            assert reconnects(site.client) == before
+            assert smb.reconnects(site.client) == before
 
     def test_server_restarts_under_io(self, site):
         with site.mounted("hard") as mount:
-            before = reconnects(site.client)
+            before = smb.reconnects(site.client)
             traffic = soak.Traffic(site.client, site.server, mount)
             for failed_attempts in (0, 1):
                 traffic.await_progress()
@@ -171,7 +166,7 @@ class TestOursWithOurs:
                 site.ksmbd.start()
             traffic.await_progress()
             traffic.finish()
-            assert reconnects(site.client) >= before + 2
+            assert smb.reconnects(site.client) >= before + 2
 
 
 def test_mainline_cannot_seal_a_large_write():

@@ -2,7 +2,6 @@
 """Mounts with default settings, on 7.3 and 6.12, while the network fails under them."""
 
 import json
-import re
 from contextlib import contextmanager
 
 import pytest
@@ -94,9 +93,6 @@ class Site:
     def failures(self, guest):
         return guest.out("cat /proc/net/smbdirect/failures").splitlines()
 
-    def reconnects(self):
-        return int(re.search(r"(\d+) session", self.client.out("cat /proc/fs/cifs/Stats"))[1])
-
 
 @pytest.fixture(scope="module", params=[
     pytest.param((kernel, driver), id=f"{kernel}-{driver}",
@@ -138,11 +134,11 @@ def test_io_goes_on_when_one_channel_dies(site):
 
 def test_lost_packets_cost_no_connection(site):
     with site.loaded("hard", size=16384) as await_progress:
-        before = site.reconnects()
+        before = smb.reconnects(site.client)
         with site.netem("loss 1%"):
             for _ in range(10):
                 await_progress(60)
-        assert site.reconnects() == before
+        assert smb.reconnects(site.client) == before
         assert smb.total(site.client, "registrations") > 200
 
 
