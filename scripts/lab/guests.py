@@ -49,8 +49,8 @@ def dependencies(module: Path) -> list[str]:
 class Guest(Machine):
     """A guest with `address` on `netdev` and, unless driver is None, `device` on top of it.
 
-    Only the build's siw is loaded at first, and stays. Given a bare Kernel, load() finds only
-    that kernel's own modules.
+    Only the build's drivers are loaded at first, and stay. Given a bare Kernel, load() finds
+    only that kernel's own modules.
     """
 
     def __init__(self, build: Build | Kernel, driver: str | None = "rxe", *, mtu: int = 4200,
@@ -110,7 +110,11 @@ class Guest(Machine):
             self.run("[ -e /sys/class/net/dummy0 ] || ip link add dummy0 type dummy")
         elif self.kernel.has("LOCKDEP"):
             self.run(f"insmod {cable_module(self.kernel)}; rmmod cable")
-        self.run("ip -batch -", input="\n".join(links) + "\n")
+        # Until its link-local address is ready, a host resolves no IPv6 neighbour for RDMA.
+        self.run(f"echo 0 >/proc/sys/net/ipv6/conf/{self.netdev}/accept_dad; ip -batch -",
+                 input="\n".join(links) + "\n")
+        if "rdma_rxe" in self.build.modules:
+            self.load("rdma_rxe")
         self.load("siw")
         if self.driver:
             self.add_link()
