@@ -96,7 +96,7 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
           variables: Mapping[str, str] | None = None, stock: bool = False) -> Build:
     """Build the top Kbuild, then each folder as an external module that links against it.
 
-    cifs, ksmbd and siw are as the package builds them or, if `stock`, the kernel's own.
+    cifs, ksmbd, siw and rxe are as the package builds them or, if `stock`, the kernel's own.
 
     Builds use W=1, and any warning fails them. Make gets SMBDIRECT_ROOT, the root of the
     copy that it works in. A build with more variables needs a variant name of its own.

@@ -14,8 +14,7 @@ from .host import CACHE, JOBS, LabError, digest, environment, holds, locked, run
 
 CONFIGS = Path(__file__).with_name("config")
 # Headers that are forced into one object of a kernel. Each says why.
-RXE_PREFACES = dict.fromkeys(("rxe_recv.o", "rxe_pool.o"), CONFIGS / "rxe-hold.h")
-PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h", **RXE_PREFACES}
+PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,10 @@ CURRENT = Series("7.3", "trixie-backports", "SMBDIRECT_LINUX")
 LTS = Series("6.12", None, "SMBDIRECT_LINUX_LTS")
 RECIPES = {
     "fast": Recipe(CURRENT, ("base",), 14),
-    "checked": Recipe(CURRENT, ("base", "checked"), 18, tuple(PREFACES), stock_smb=False),
+    "checked": Recipe(CURRENT, ("base", "checked", "preempt"), 18, tuple(PREFACES),
+                      stock_smb=False),
     "lts": Recipe(LTS, ("base", "lts"), 14),
-    "smp": Recipe(CURRENT, ("base", "smp"), 14, tuple(RXE_PREFACES), stock_smb=False),
+    "smp": Recipe(CURRENT, ("base", "smp", "preempt"), 14, stock_smb=False),
 }
 
 
@@ -89,7 +89,8 @@ def configure(target: Kernel, wanted: str) -> None:
     run("make", "-C", target.source, "ARCH=um", f"O={target.path}",
         f"KCONFIG_ALLCONFIG={target.path}/wanted.config", "allnoconfig")
     got = (target.path / ".config").read_text().splitlines()
-    if lost := [line for line in wanted.splitlines()
+    latest = {line.partition("=")[0]: line for line in wanted.splitlines()}
+    if lost := [line for line in latest.values()
                 if line.startswith("CONFIG_") and line not in got]:
         raise LabError(f"{target.source} did not accept {', '.join(lost)}")
 

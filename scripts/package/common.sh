@@ -4,6 +4,16 @@
 
 PATH=$PATH:/usr/sbin:/sbin
 
+# The drivers that the set carries if they need an edit, as folders of $SOFTWARE_RDMA.
+DRIVERS='siw rxe'
+SOFTWARE_RDMA=drivers/infiniband/sw
+export DRIVERS SOFTWARE_RDMA
+
+# module_of DRIVER
+module_of() {
+	[ "$1" = rxe ] && echo rdma_rxe || echo "$1"
+}
+
 # die LINE...
 die() {
 	printf 'smbdirect: %s\n' "$@" >&2

@@ -13,6 +13,7 @@ from .host import Host
 PACKAGE = "smbdirect-dkms"
 DKMS_KEY = "/var/lib/dkms/mok.pub"
 # For each consumer, a function that it has only if it was built with SMB Direct.
+DRIVERS = {"siw": "siw", "rxe": "rdma_rxe"}
 CONSUMERS = {"cifs": "smbd_get_connection", "ksmbd": "ksmbd_rdma_init"}
 OWN_IN_USE = "Until then the kernel uses its own cifs and ksmbd, which serve TCP."
 IN_USE = "Unmount SMB shares and stop ksmbd first, or reboot instead."
@@ -131,21 +132,22 @@ def check_set(host: Host) -> Iterator[Finding]:
                                " ".join(["modprobe -a smbdirect", *users])])
 
 
-def check_siw(host: Host) -> Iterator[Finding]:
-    path = our_file(host)
-    if not (path and host.exists("/sys/module/siw")):
+def check_driver(host: Host, name: str) -> Iterator[Finding]:
+    path, module = our_file(host), DRIVERS[name]
+    if not (path and host.exists(f"/sys/module/{module}")):
         return
     edits = host.read(str(Path(path).with_name("edits.log")))
-    unmended = "the running siw lacks our fixes"
-    if left_out := re.search(r"^left out siw: (.*)", edits, re.MULTILINE):
-        yield Finding("siw", "warn", unmended, f"Our set has no siw, since {left_out[1]}.")
-    elif not re.search(r"^applied siw-", edits, re.MULTILINE):
+    unmended = f"the running {name} lacks our fixes"
+    if left_out := re.search(rf"^left out {name}: (.*)", edits, re.MULTILINE):
+        yield Finding(name, "warn", unmended, f"Our set has no {name}, since {left_out[1]}.")
+    elif not re.search(rf"^applied {name}-", edits, re.MULTILINE):
         return
-    elif "O" in host.read("/sys/module/siw/taint"):
-        yield Finding("siw", "ok", "the running siw is the one of our set")
+    elif "O" in host.read(f"/sys/module/{module}/taint"):
+        yield Finding(name, "ok", f"the running {name} is the one of our set")
     else:
-        yield Finding("siw", "warn", unmended, "It is the kernel's own. Reloading it removes its "
-                      "devices; add them again, or reboot instead.", ["rmmod siw", "modprobe siw"])
+        yield Finding(name, "warn", unmended, "It is the kernel's own. Reloading it removes its "
+                      "devices; add them again, or reboot instead.",
+                      [f"rmmod {module}", f"modprobe {module}"])
 
 
 def check_symbols(host: Host) -> Iterator[Finding]:
@@ -200,7 +202,7 @@ def check(host: Host) -> Iterator[Finding]:
     blocker = next((one.check for one in causes
                     if one.level == "fail" and one.check != "symbols"), None)
     for finding in (check_transport(host), *(check_consumer(host, name) for name in CONSUMERS),
-                    *check_siw(host)):
+                    *(found for name in DRIVERS for found in check_driver(host, name))):
         # Loading a module again would only give the kernel's own again.
         if blocker and finding.commands:
             finding = replace(finding, advice=f"See `{blocker}` below.", commands=())

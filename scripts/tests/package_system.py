@@ -46,7 +46,8 @@ stub() {
 if [ "${SMBDIRECT_VERSION:-}" ]; then
     ! grep '^#error' "$M/client/trace.c" || exit 2
     for module in $(sed -n 's|^CONFIG_CIFS=m|client/cifs|p; s|^CONFIG_SMB_SERVER=m|server/ksmbd|p' \
-        "$2/include/config/auto.conf") ${SMBDIRECT_CARRIED:+siw/siw}; do
+        "$2/include/config/auto.conf") \
+        $(echo "$SMBDIRECT_CARRIED" | sed 's|siw/|&siw|; s|rxe/|&rdma_rxe|'); do
         stub $module "smbdirect=$SMBDIRECT_VERSION\\0source=$(tail -c 7 "$M/client/cifsfs.c")"
     done
 else

@@ -47,9 +47,11 @@ def test_an_earlier_release_in_memory_is_noticed(tmp_path, version, levels):
     ("left out siw: it is built into the kernel", "", ["warn"]),
     ("skipped siw-fault: already mended", "", []),
 ], ids=["ours", "own", "left out", "sound"])
-def test_a_siw_that_lacks_our_fixes_is_noticed(tmp_path, edits, taint, levels):
-    host = FakeHost(tmp_path, {EDITS: edits, "sys/module/siw/taint": taint}, INSTALLED)
-    assert [finding.level for finding in modules.check_siw(host)] == levels
+@pytest.mark.parametrize("name, module", [("siw", "siw"), ("rxe", "rdma_rxe")])
+def test_a_driver_that_lacks_our_fixes_is_noticed(tmp_path, name, module, edits, taint, levels):
+    files = {EDITS: edits.replace("siw", name), f"sys/module/{module}/taint": taint}
+    host = FakeHost(tmp_path, files, INSTALLED)
+    assert [finding.level for finding in modules.check_driver(host, name)] == levels
 
 
 @pytest.mark.parametrize("fabric, driver, program, warned", [

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The edits to the kernel's cifs, ksmbd and siw check the source that they are given."""
+"""The edits to the kernel's cifs, ksmbd, siw and rxe check the source that they are given."""
 
 import re
 import shutil
@@ -78,14 +78,14 @@ def test_mistake_in_an_edit_is_reported_with_its_line(tmp_path):
 @pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
 def test_edit_explains_its_fault(path):
     assert re.match(r"(?s)# SPDX[^\n]*\n[^\n]+\n\n.+\nTo reproduce.+\n== ", path.read_text())
-    assert path.name.split("-")[0] in ("cifs", "ksmbd", "siw")
+    assert path.name.split("-")[0] in ("cifs", "ksmbd", "siw", "rxe")
 
 
 def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
     applied = set()
     for series, edits in ((kernels.CURRENT, FAULTS), (kernels.LTS, GLUE + FAULTS)):
         tree = tmp_path / series.version
-        for part in ("fs/smb", "drivers/infiniband/sw/siw"):
+        for part in ("fs/smb", "drivers/infiniband/sw"):
             shutil.copytree(kernels.source(series) / part, tree / part)
         if series is kernels.LTS:
             for ours, theirs in (("cifs.c", "client/smbdirect.c"), ("cifs.h", "client/smbdirect.h"),

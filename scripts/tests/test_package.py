@@ -14,6 +14,7 @@ from lab import host
 SCRIPTS = lab.ROOT / "scripts/package"
 CONFIG = {"INFINIBAND": "m", "INFINIBAND_ADDR_TRANS": "y", "CIFS": "m", "SMB_SERVER": "m"}
 SIW = "drivers/infiniband/sw/siw/siw_cm.c"
+RXE = "drivers/infiniband/sw/rxe/rxe.c"
 
 pytestmark = pytest.mark.xdist_group("package")
 
@@ -37,7 +38,7 @@ def headers(folder, version="6.12.122", **config):
 
 def tree(folder, version):
     others = ("fs/smb/client/cifsfs.c", "fs/nls/nls_ucs2_utils.h", "scripts/asn1_compiler.c",
-              "include/linux/asn1.h", "mm/Makefile", SIW)
+              "include/linux/asn1.h", "mm/Makefile", SIW, RXE)
     makefile = "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\n".format(*version.split("."))
     return write(folder / "linux", {"Makefile": makefile} | dict.fromkeys(others, ""))
 
@@ -132,8 +133,8 @@ def test_a_tarball_that_is_patched_under_one_version_is_read_again(tmp_path):
     assert [path.name for path in (tmp_path / "store").iterdir()] == ["6.12.122"]
 
 
-@pytest.mark.parametrize("without, status", [("/siw", 0), ("/asn1_compiler.c", 1)])
-def test_only_siw_may_be_missing_from_a_tarball(tmp_path, without, status):
+@pytest.mark.parametrize("without, status", [("/siw", 0), ("/rxe", 0), ("/asn1_compiler.c", 1)])
+def test_only_the_drivers_may_be_missing_from_a_tarball(tmp_path, without, status):
     source = tarball(tmp_path, "6.12.122", without=without)
     assert find_source(tmp_path, headers(tmp_path), source).returncode == status
 
@@ -156,7 +157,7 @@ def test_source_that_1_0_0_kept_stays_whole(tmp_path, source, topped_up):
         done = find_source(tmp_path, headers(tmp_path), path)
         assert done.stdout == f"{kept}\n", done.stderr
         assert before.items() <= contents(kept).items()
-        assert (kept / SIW).exists() == topped_up
+        assert (kept / SIW).exists() == (kept / RXE).exists() == topped_up
 
 
 def test_source_that_1_0_0_kept_does_not_hide_a_later_fix(tmp_path):
