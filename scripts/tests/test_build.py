@@ -73,4 +73,6 @@ def test_a_kernel_tree_takes_the_folder_and_its_kunitconfig(tmp_path):
     """`make kunit` goes on to build and run that kernel."""
     intree.graft(lab.kernel().source, tmp_path / "source")
     host.run(*intree.command(tmp_path / "source", "config", tmp_path / "build"))
-    assert "CONFIG_SMBDIRECT_LIVE_KUNIT_TEST=y" in (tmp_path / "build/.config").read_text()
+    config = (tmp_path / "build/.config").read_text().splitlines()
+    # Without SMBFS, kbuild never enters fs/smb.
+    assert {"CONFIG_SMBDIRECT_LIVE_KUNIT_TEST=y", "CONFIG_SMBFS=y"} <= set(config)
