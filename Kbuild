@@ -25,11 +25,12 @@ endif
 
 smbdirect-y := smbdirect/main.o
 smbdirect-y += $(addprefix smbdirect/protocol/, \
-	credits.o depths.o descriptors.o keepalive.o negotiate.o reassembly.o wire.o)
+	credits.o depths.o descriptors.o keepalive.o negotiate.o reassembly.o window.o wire.o)
 smbdirect-y += $(addprefix smbdirect/core/, \
 	allow.o budget.o conn.o device.o failure.o limits.o options.o pernet.o quirks.o trace.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
-	buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o transfer.o watchdog.o)
+	async.o behind.o buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o \
+	slots.o transfer.o trim.o watchdog.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
 	admission.o backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o \
 	prod.o route.o)

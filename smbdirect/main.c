@@ -26,9 +26,12 @@ static int __init smbdirect_init(void)
 		ret = -ENOMEM;
 		goto err_proc;
 	}
-	ret = smbdirect_device_init();
+	ret = smbdirect_budget_init();
 	if (ret)
 		goto err_wq;
+	ret = smbdirect_device_init();
+	if (ret)
+		goto err_budget;
 	ret = smbdirect_mainline_init();
 	if (ret)
 		goto err_device;
@@ -36,6 +39,8 @@ static int __init smbdirect_init(void)
 
 err_device:
 	smbdirect_device_exit();
+err_budget:
+	smbdirect_budget_exit();
 err_wq:
 	destroy_workqueue(smbdirect_wq);
 err_proc:
@@ -48,6 +53,7 @@ err_pernet:
 static void __exit smbdirect_exit(void)
 {
 	smbdirect_mainline_exit();
+	smbdirect_budget_exit();
 	/* This waits for the teardowns that nobody else waited for. */
 	destroy_workqueue(smbdirect_wq);
 	smbdirect_device_exit();

@@ -6,6 +6,15 @@
  * MAX_SCHEDULE_TIMEOUT has no limit. Structures only ever grow at the end,
  * and a zero member means the default. Calls may sleep unless they say
  * otherwise.
+ *
+ * A buffer is a kvec, bvec, folio-queue or xarray iterator. For a scatterlist,
+ * see smbdirect_iter_from_sg().
+ *
+ * Under memory reclaim, as in writeback, every call on a connection or a region
+ * is safe: none starts I/O to get memory. Messages and the waiting RDMA Write
+ * make progress with no memory at all, and registration with the MRs that were
+ * made in advance. Connecting, an RDMA Read and the asynchronous calls allocate
+ * with GFP_NOIO, and can fail. Calls on listeners and devices are not safe there.
  */
 #ifndef _SMBDIRECT_SMBDIRECT_H
 #define _SMBDIRECT_SMBDIRECT_H
@@ -17,17 +26,23 @@
 #include <linux/types.h>
 #include <linux/uio.h>
 
+struct bio_vec;
 struct net;
 struct net_device;
+struct scatterlist;
 struct smbdirect_conn;
 struct smbdirect_listener;
 struct smbdirect_region;
+
+/* Goes up by one with each release that adds to this file. The first lacks it. */
+#define SMBDIRECT_API_VERSION		2
 
 #define SMBDIRECT_PORT_IB		445
 #define SMBDIRECT_PORT_IWARP		5445
 
 #define SMBDIRECT_DEVICE_NAME_MAX	64
 #define SMBDIRECT_REASON_MAX		160
+#define SMBDIRECT_WRITE_BEHIND_MAX	8192
 
 /**
  * enum smbdirect_fabric - a family of RDMA devices
@@ -77,8 +92,9 @@ enum smbdirect_option_flags {
  *	1 MiB. A larger value costs no memory
  * @max_transfer_size: most bytes in one RDMA Read or Write; at most 1 GiB,
  *	default 8 MiB
- * @send_buffer_size: budget for send buffers; default 256 KiB
- * @recv_buffer_size: budget for receive buffers; default 1 MiB
+ * @send_buffer_size: budget for send buffers, which are then made in advance
+ *	and kept. By default they follow the load, up to @send_credits
+ * @recv_buffer_size: the same for receive buffers, and @recv_credits
  * @max_regions: most descriptors registered at once; default 8192
  * @send_credits: credits to ask the peer for; default 255
  * @recv_credits: most credits to grant, if the budget and the device allow;
@@ -171,6 +187,8 @@ struct smbdirect_params {
  * @unread_bytes: payload bytes in them
  * @regions_used: descriptors registered now
  * @regions_free: memory regions kept for reuse
+ * @send_buffers: buffers for sending, of any size
+ * @recv_buffers: buffers for receiving
  */
 struct smbdirect_stats {
 	u64 sent_messages;
@@ -197,6 +215,8 @@ struct smbdirect_stats {
 	u32 unread_bytes;
 	u32 regions_used;
 	u32 regions_free;
+	u32 send_buffers;
+	u32 recv_buffers;
 };
 
 /**
@@ -283,6 +303,18 @@ struct smbdirect_device_info {
  * not call into this API.
  */
 typedef void (*smbdirect_notify_t)(void *context);
+
+/**
+ * typedef smbdirect_done_t - completion callback of a transfer
+ * @context: as given with the callback
+ * @error: what the waiting call would have returned, or -ETIMEDOUT
+ *
+ * The device has let go of the buffer.
+ *
+ * Context: atomic. Wake a thread or queue work; of this API, make only the
+ * calls that allow any context.
+ */
+typedef void (*smbdirect_done_t)(void *context, int error);
 
 /**
  * smbdirect_listener_create() - listen for connections
@@ -401,6 +433,26 @@ smbdirect_conn_connect(struct net *net, const struct sockaddr *local,
 		       const struct smbdirect_options *options);
 
 /**
+ * smbdirect_conn_connect_async() - start to connect
+ * @net: the network namespace
+ * @local: the address to connect from, or NULL
+ * @peer: as for smbdirect_conn_connect()
+ * @options: the options, or NULL
+ *
+ * Set the readiness callback and poll: EPOLLOUT says that it is up, and EPOLLHUP
+ * that it has failed, with an error of smbdirect_conn_connect(). Until then a
+ * receive waits, sends, transfers and registrations give -ENOTCONN, and its
+ * parameters and addresses are not settled. A shutdown or a close gives it up.
+ *
+ * Return: the connection, which has to be closed however it fares; or an
+ * ERR_PTR(): -EINVAL, -EAFNOSUPPORT or -ENOMEM.
+ */
+struct smbdirect_conn *
+smbdirect_conn_connect_async(struct net *net, const struct sockaddr *local,
+			     const struct sockaddr *peer,
+			     const struct smbdirect_options *options);
+
+/**
  * smbdirect_conn_shutdown() - end a connection
  * @conn: the connection
  *
@@ -420,9 +472,9 @@ void smbdirect_conn_shutdown(struct smbdirect_conn *conn);
  * @conn: the connection
  *
  * Never waits for the peer beyond two seconds: messages that need longer leave
- * in the background, and the hardware is released after them. Regions may still
- * be deregistered afterwards. Other tasks may be inside calls, or make more, only
- * if they hold a reference of their own.
+ * in the background, and the hardware is released after them. Every completion
+ * callback has returned. Regions may still be deregistered afterwards. Other tasks
+ * may be inside calls, or make more, only if they hold a reference of their own.
  */
 void smbdirect_conn_close(struct smbdirect_conn *conn);
 
@@ -519,9 +571,9 @@ void smbdirect_conn_getpeername(const struct smbdirect_conn *conn,
  *	and none runs after smbdirect_conn_close()
  * @context: passed to @notify
  *
- * It is called when payload arrives, when the connection ends, and when a send,
- * flush or poll that would have had to wait is worth repeating. Poll once after
- * setting it.
+ * It is called when payload arrives, when the connection comes up or ends, and
+ * when a send, flush or poll that would have had to wait is worth repeating. Poll
+ * once after setting it.
  *
  * Context: any.
  */
@@ -544,8 +596,7 @@ __poll_t smbdirect_conn_poll(struct smbdirect_conn *conn);
  * @conn: the connection
  * @msg: the message. Pass the same one, at the same address, until its @done
  *	reaches its @length; other messages wait for that
- * @from: the bytes: a kvec, bvec or folio-queue source. They are copied, and
- *	the iterator advances
+ * @from: the bytes. They are copied, and the iterator advances
  * @flags: 0, or MSG_DONTWAIT, which is a @timeout of 0
  * @timeout: how long to wait, killably, for credit and room
  *
@@ -599,8 +650,7 @@ int smbdirect_conn_peek(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
  * @conn: the connection
  * @msg: gets the message's length, how much of it has now been read, and the
  *	token that it invalidated; may be NULL
- * @to: room for the bytes: a kvec, bvec, folio-queue or discard destination,
- *	which advances
+ * @to: room for the bytes, which advances; may be a discard iterator
  * @flags: MSG_WAITALL to wait until @to is full or the message ends, where the
  *	default is to take what has arrived; MSG_DONTWAIT, a @timeout of 0
  * @timeout: how long to wait, interruptibly
@@ -620,8 +670,7 @@ ssize_t smbdirect_conn_recv(struct smbdirect_conn *conn,
 /**
  * smbdirect_conn_rdma_read() - fetch the peer's memory
  * @conn: the connection
- * @to: the local buffer: a kvec, bvec or folio-queue destination. All of it is
- *	filled, and it advances on success
+ * @to: the local buffer. All of it is filled, and it advances on success
  * @descs: the peer's descriptors, of any alignment
  * @count: how many
  * @offset: where to start, in bytes from the start of the first
@@ -642,7 +691,7 @@ int smbdirect_conn_rdma_read(struct smbdirect_conn *conn, struct iov_iter *to,
 /**
  * smbdirect_conn_rdma_write() - store into the peer's memory
  * @conn: the connection
- * @from: the local buffer: a kvec, bvec or folio-queue source
+ * @from: the local buffer
  * @descs: the peer's descriptors, of any alignment
  * @count: how many
  * @offset: where to start, in bytes from the start of the first
@@ -657,14 +706,105 @@ int smbdirect_conn_rdma_write(struct smbdirect_conn *conn,
 			      unsigned int count, u64 offset);
 
 /**
+ * smbdirect_conn_rdma_write_behind() - store, without waiting if it is short
+ * @conn: the connection
+ * @from: the local buffer, which is the caller's again on return
+ * @descs: the peer's descriptors, of any alignment
+ * @count: how many
+ * @offset: where to start, in bytes from the start of the first
+ *
+ * Up to %SMBDIRECT_WRITE_BEHIND_MAX bytes within one descriptor are copied and
+ * queued, if a buffer is at hand, which saves a round trip. There is none with
+ * &smbdirect_options.send_buffer_size. All else is smbdirect_conn_rdma_write().
+ *
+ * So 0 means queued. The peer sees the data before any message that is sent
+ * afterwards, and if the Write fails, the connection ends and it sees neither.
+ * smbdirect_conn_flush() covers it.
+ *
+ * Return: as smbdirect_conn_rdma_read().
+ */
+int smbdirect_conn_rdma_write_behind(struct smbdirect_conn *conn, struct iov_iter *from,
+				     const struct smbdirect_descriptor *descs,
+				     unsigned int count, u64 offset);
+
+/**
+ * smbdirect_conn_rdma_read_async() - start to fetch the peer's memory
+ * @conn: the connection
+ * @to: the local buffer. The iterator is copied; the memory, and the vectors
+ *	that describe it, have to stay until @done
+ * @descs: the peer's descriptors, of any alignment; copied
+ * @count: how many
+ * @offset: where to start, in bytes from the start of the first
+ * @timeout: the deadline; 0 or MAX_SCHEDULE_TIMEOUT for none
+ * @done: called exactly once if this returns 0, perhaps before it has
+ * @context: passed to @done
+ *
+ * Never waits for the peer or for room. Any number may be pending, and they may
+ * complete in any order. A device cannot be made to drop one WR, so a transfer
+ * that is on the wire at its deadline ends the connection, with -ETIMEDOUT.
+ *
+ * Return: 0, or an error of smbdirect_conn_rdma_read(), and nothing has moved.
+ */
+int smbdirect_conn_rdma_read_async(struct smbdirect_conn *conn, const struct iov_iter *to,
+				   const struct smbdirect_descriptor *descs,
+				   unsigned int count, u64 offset, long timeout,
+				   smbdirect_done_t done, void *context);
+
+/**
+ * smbdirect_conn_rdma_write_async() - start to store into the peer's memory
+ * @conn: the connection
+ * @from: the local buffer, as for smbdirect_conn_rdma_read_async()
+ * @descs: the peer's descriptors, of any alignment; copied
+ * @count: how many
+ * @offset: where to start, in bytes from the start of the first
+ * @timeout: the deadline; 0 or MAX_SCHEDULE_TIMEOUT for none
+ * @done: called exactly once if this returns 0, perhaps before it has
+ * @context: passed to @done
+ *
+ * The peer sees the data before any message that is sent after @done.
+ *
+ * Return: as smbdirect_conn_rdma_read_async().
+ */
+int smbdirect_conn_rdma_write_async(struct smbdirect_conn *conn, const struct iov_iter *from,
+				    const struct smbdirect_descriptor *descs,
+				    unsigned int count, u64 offset, long timeout,
+				    smbdirect_done_t done, void *context);
+
+/**
+ * smbdirect_iter_from_sg() - make a buffer of a scatterlist
+ * @iter: gets the iterator
+ * @direction: ITER_SOURCE or ITER_DEST
+ * @vecs: room for @nents vectors, which @iter then uses
+ * @list: the scatterlist, perhaps chained; not mapped for DMA
+ * @nents: its entries
+ *
+ * Context: any.
+ */
+void smbdirect_iter_from_sg(struct iov_iter *iter, unsigned int direction, struct bio_vec *vecs,
+			    struct scatterlist *list, unsigned int nents);
+
+/**
+ * smbdirect_region_count() - how many descriptors a buffer needs
+ * @conn: the connection
+ * @iter: the buffer
+ *
+ * It takes one more at each gap, and for each &smbdirect_params.max_region_pages.
+ * A host that bounces DMA, as a confidential guest does, can add up to two gaps
+ * to each; there, be ready for -EMSGSIZE all the same.
+ *
+ * Return: the number; or -EINVAL, -EFAULT, -ENOTCONN or the connection's error.
+ */
+int smbdirect_region_count(struct smbdirect_conn *conn, const struct iov_iter *iter);
+
+/**
  * smbdirect_region_register() - open a buffer to the peer
  * @conn: the connection
- * @iter: the buffer: a kvec, bvec or folio-queue iterator, which advances on
- *	success. The caller keeps the pages until it has deregistered
+ * @iter: the buffer, which advances on success. The caller keeps the pages
+ *	until it has deregistered
  * @access: &enum smbdirect_access, one or both
  * @descs: gets the descriptors, to be sent in a message on @conn
- * @count: in, the room in @descs; out, how many were filled. A buffer takes
- *	one more at each gap, and for each &smbdirect_params.max_region_pages
+ * @count: in, the room in @descs; out, how many were filled. See
+ *	smbdirect_region_count()
  * @timeout: how long to wait, killably, when regions, memory or room in the
  *	send queue have run out
  *

@@ -211,7 +211,9 @@ static unsigned int try_transfer(struct kunit *test, unsigned int n, void *arg)
 	seam_fail(SEAM_ANY_CALL, SEAM_MYSELF, n);
 	ret = transfer(pair.server, job->local, &region);
 	call = seam_disarm();
-	KUNIT_EXPECT_EQ(test, ret, error_of(call));
+	/* Short of memory it goes on in smaller steps, if there are any. */
+	if (call != SEAM_RW_INIT || ret)
+		KUNIT_EXPECT_EQ(test, ret, call == SEAM_ALLOC ? 0 : error_of(call));
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_RW_CONTEXTS), 0);
 	if (call != SEAM_POST_SEND)
 		KUNIT_EXPECT_EQ(test, transfer(pair.server, job->local, &region), 0);

@@ -24,7 +24,7 @@ static void defaults_are_as_documented(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, params->max_recv_message, SZ_1M);
 		KUNIT_EXPECT_EQ(test, params->max_transfer_size, SZ_8M);
 		KUNIT_EXPECT_EQ(test, params->send_credits, 255);
-		KUNIT_EXPECT_LE(test, params->recv_credits * params->recv_size, SZ_1M);
+		KUNIT_EXPECT_EQ(test, params->recv_credits, 255);
 		KUNIT_EXPECT_EQ(test, params->initiator_depth, 32);
 		KUNIT_EXPECT_EQ(test, params->responder_resources, 32);
 		KUNIT_EXPECT_EQ(test, params->keepalive_interval, 120 * HZ);

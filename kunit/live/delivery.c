@@ -4,7 +4,7 @@
 #include "live.h"
 
 #define BRISK	OPTIONS(.keepalive_interval = HZ / 5, .keepalive_timeout = HZ, \
-			.recv_credits = 64, .send_credits = 64)
+			.recv_credits = 64, .send_credits = 64, .recv_buffer_size = SZ_1M)
 
 static void send_and_leave(struct kunit *test)
 {

@@ -3,7 +3,6 @@
 
 #include <linux/module.h>
 #include <linux/slab.h>
-#include <linux/xarray.h>
 #include <trace/events/kmem.h>
 
 #include "live.h"
@@ -22,6 +21,9 @@ static const struct fx_layout layouts[] = {
 	{ "folio queue, pages", FX_FOLIOQ },
 	{ "folio queue, pages, odd offset", FX_FOLIOQ, .offset = 4091 },
 	{ "folio queue, large folios, offset past a page", FX_FOLIOQ, .order = 4, .offset = 20001 },
+	{ "xarray, pages, odd offset", FX_XARRAY, .offset = 4091 },
+	{ "scatterlist, pieces with gaps", FX_SCATTERLIST, .offset = 513, .piece = 3001 },
+	{ "scatterlist, large folios", FX_SCATTERLIST, .order = 3, .offset = 9001 },
 };
 
 KUNIT_ARRAY_PARAM_DESC(layout, layouts, desc);
@@ -53,6 +55,7 @@ static void every_layout_can_be_registered_and_transferred(struct kunit *test)
 	struct fx_region region = offer(test, &pair, remote, READ_WRITE);
 
 	KUNIT_EXPECT_EQ(test, region.count, layout->piece ? DIV_ROUND_UP(SIZE, layout->piece) : 1);
+	KUNIT_EXPECT_EQ(test, smbdirect_region_count(pair.server, &from), region.count);
 	iov_iter_truncate(&from, 70001);
 	KUNIT_EXPECT_EQ(test, 0, smbdirect_conn_rdma_write(pair.server, &from, region.descs,
 							   region.count, 0));
@@ -91,7 +94,6 @@ static const struct kind_case {
 } kind_cases[] = {
 	{ "a user buffer", ITER_UBUF },
 	{ "an iovec", ITER_IOVEC },
-	{ "an xarray", ITER_XARRAY },
 };
 
 KUNIT_ARRAY_PARAM_DESC(kind, kind_cases, desc);
@@ -121,17 +123,13 @@ static void other_kinds_of_iterator_are_refused(struct kunit *test)
 	struct smbdirect_conn *conn = pair.server;
 	struct smbdirect_msg msg = {};
 	struct iov_iter iters[2];
-	struct xarray pages;
 	int dir;
 
-	xa_init(&pages);
 	for (dir = 0; dir < 2; dir++) {
 		if (c->type == ITER_UBUF)
 			iov_iter_ubuf(&iters[dir], dir, NULL, 100);
-		else if (c->type == ITER_IOVEC)
-			iov_iter_init(&iters[dir], dir, &vec, 1, 100);
 		else
-			iov_iter_xarray(&iters[dir], dir, &pages, 0, 100);
+			iov_iter_init(&iters[dir], dir, &vec, 1, 100);
 	}
 
 	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 100, 5), 0);
@@ -157,6 +155,7 @@ static struct {
 	struct task_struct *task;
 	atomic_t count;
 	unsigned long site;
+	u32 window;
 } watch;
 
 static void note_allocation(unsigned long site)
@@ -208,7 +207,7 @@ static void messages_allocate_nothing(struct kunit *test)
 	int i;
 
 	start_watching(test);
-	pair = PAIR_WITH(test, .recv_credits = 8);
+	pair = PAIR_WITH(test, .recv_credits = 8, .send_buffer_size = SZ_256K);
 	KUNIT_ASSERT_GT_MSG(test, atomic_xchg(&watch.count, 0), 0, "the probes see nothing");
 
 	watch.task = current;
@@ -228,10 +227,39 @@ static void messages_allocate_nothing(struct kunit *test)
 	KUNIT_EXPECT_GT(test, fx_stats(pair.server).sent_empty, 0);
 	KUNIT_EXPECT_EQ_MSG(test, atomic_read(&watch.count), 0, "last by %pS", (void *)watch.site);
 }
+
+/* Buffers that follow the load are made for its peaks, which soon stop rising. */
+static void steady_load_stops_allocating(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	const int rounds = 30, burst = 12;
+	int round, i;
+
+	start_watching(test);
+	for (round = 0; round < 2 * rounds; round++) {
+		if (round == rounds)
+			KUNIT_ASSERT_GT(test, atomic_xchg(&watch.count, 0), 0);
+		for (i = 0; i < burst; i++)
+			KUNIT_ASSERT_EQ(test, fx_send(pair.client, 1000, i), 0);
+		for (i = 0; i < burst; i++)
+			KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 1000, i), 0);
+		fx_ping(test, pair.server, pair.client);
+		/* On siw the window follows the rate, which a busy host makes uneven. */
+		if (round >= rounds && fx_stats(pair.server).recv_credit_target != watch.window)
+			atomic_set(&watch.count, 0);
+		watch.window = fx_stats(pair.server).recv_credit_target;
+	}
+	KUNIT_EXPECT_LT(test, atomic_read(&watch.count), rounds * burst / 2);
+}
 #else
 static void messages_allocate_nothing(struct kunit *test)
 {
 	kunit_skip(test, "needs CONFIG_TRACEPOINTS, and the transport as a module");
+}
+
+static void steady_load_stops_allocating(struct kunit *test)
+{
+	messages_allocate_nothing(test);
 }
 #endif
 
@@ -242,6 +270,7 @@ static struct kunit_case memory_cases[] = {
 	KUNIT_CASE(missing_page_is_refused),
 	KUNIT_CASE_PARAM(other_kinds_of_iterator_are_refused, kind_gen_params),
 	KUNIT_CASE(messages_allocate_nothing),
+	KUNIT_CASE(steady_load_stops_allocating),
 	{}
 };
 

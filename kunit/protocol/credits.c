@@ -126,7 +126,8 @@ static const struct due_case {
 	u32 payload;
 	u32 messages;
 } due_cases[] = {
-	{ "payload takes 255 below half", 255, 1, 128 },
+	{ "payload takes a batch of 255", 255, 1, 32 },
+	{ "payload takes 40 below half", 40, 1, 21 },
 	{ "payload takes 10 below half", 10, 1, 6 },
 	{ "payload uses up 2", 2, 1, 2 },
 	{ "empty messages use up 255", 255, 0, 255 },

@@ -9,6 +9,7 @@
 #include "../../smbdirect/protocol/keepalive.c"
 #include "../../smbdirect/protocol/negotiate.c"
 #include "../../smbdirect/protocol/reassembly.c"
+#include "../../smbdirect/protocol/window.c"
 #include "../../smbdirect/protocol/wire.c"
 
 MODULE_DESCRIPTION("KUnit tests of the SMB Direct protocol rules");

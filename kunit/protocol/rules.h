@@ -12,6 +12,7 @@
 #include "../../smbdirect/protocol/keepalive.h"
 #include "../../smbdirect/protocol/negotiate.h"
 #include "../../smbdirect/protocol/reassembly.h"
+#include "../../smbdirect/protocol/window.h"
 #include "../../smbdirect/protocol/wire.h"
 
 /* The verdict on a peer's input has to name @field, or be NULL if that is. */

@@ -9,17 +9,17 @@ import pytest
 import fault_rig as rig
 import lab
 
-COMMON = ("nth", "order", "send", "region", "card", "lifetime", "events", "failslab", "smp")
+COMMON = ("nth", "order", "send", "region", "async", "card", "lifetime", "events", "failslab", "smp")
 # crowd comes last, since lockdep watches no more after a report.
 SETTINGS = {
-    "rxe": ("audit", *COMMON, "hardware", "ports", "admission", "crowd"),
+    "rxe": ("audit", *COMMON, "hardware", "memory", "ports", "admission", "crowd"),
     "siw": (*COMMON, "iwarp", "crowd"),
     # force_mr makes RDMA Reads and Writes go through regions, as on some cards.
     "rxe_force_mr": ("nth", "card", "hardware"),
 }
 ONLY_ON = {"failslab": "checked", "smp": "smp"}
 # Connecting, teardown and concurrent senders also run on two CPUs.
-RACES = ("order", "send", "lifetime", "events", "smp")
+RACES = ("order", "send", "async", "lifetime", "events", "smp")
 
 # siw's own faults, each with the case that provokes it.
 CROWD = "fault_crowd.listener_restarts_under_a_crowd"
@@ -87,7 +87,7 @@ def test_fault_seam_misses_no_call():
                r"^(ib_)?dma_|map_mr|ctx_init")
     assert "seam_post_send" in names
     assert {name for name in names if re.search(wrapped, name)
-            and not re.match(r"seam_|smbdirect_|__asan_|kthread_create", name)} == set()
+            and not re.match(r"seam_|smbdirect_|__asan_|kthread_create|shrinker_", name)} == set()
 
 
 def test_fault_seam_is_not_in_the_product():

@@ -16,10 +16,12 @@ LIVE = lab.kunit.declared(*sorted(lab.ROOT.glob("kunit/live/*.c")))
 
 # Linux 6.12 has no <linux/smbdirect.h>, its rxe works in the first namespace only, and the
 # lab builds it without tracepoints.
-NOT_ON_LTS = ("smbdirect_mainline.", "smbdirect_memory.messages_allocate_nothing")
+NOT_ON_LTS = ("smbdirect_mainline.", "smbdirect_memory.messages_allocate_nothing",
+              "smbdirect_memory.steady_load_stops_allocating")
 NOT_ON_LTS_RXE = ("smbdirect_network.second_namespace",)
 # Connecting, teardown and concurrent senders also run on two CPUs.
-RACES = ("smbdirect_connect.", "smbdirect_lifetime.", "smbdirect_delivery.", "smbdirect_message.")
+RACES = ("smbdirect_connect.", "smbdirect_lifetime.", "smbdirect_delivery.", "smbdirect_message.",
+         "smbdirect_async.")
 CLEAN = "nothing_is_left_behind"
 
 

@@ -269,7 +269,10 @@ smbdirect_upper_connect(struct net *net, const struct sockaddr_storage *local,
 	return ERR_PTR(-EPROTO);
 }
 
-/* ksmbd's transfers: a linear or vmalloc buffer, and @desc_bytes of descriptors. */
+/*
+ * ksmbd's transfers: a linear or vmalloc buffer, and @desc_bytes of descriptors.
+ * A Write that fails later keeps its response from the client, so it need not wait.
+ */
 static inline int smbdirect_upper_transfer(struct smbdirect_conn *conn, void *buf, size_t len,
 					   const void *descs, size_t desc_bytes, bool is_read)
 {
@@ -283,7 +286,7 @@ static inline int smbdirect_upper_transfer(struct smbdirect_conn *conn, void *bu
 	if (is_vmalloc_addr(buf))
 		flush_kernel_vmap_range(buf, len);
 	ret = is_read ? smbdirect_conn_rdma_read(conn, &iter, descs, count, 0) :
-			smbdirect_conn_rdma_write(conn, &iter, descs, count, 0);
+			smbdirect_conn_rdma_write_behind(conn, &iter, descs, count, 0);
 	if (is_read && is_vmalloc_addr(buf))
 		invalidate_kernel_vmap_range(buf, len);
 	if (ret == -ERANGE || ret == -EMSGSIZE)

@@ -6,20 +6,30 @@
  * charged, out of the reservation while that lasts, and settling gives back the
  * rest. A charge never fails, so an outgoing connection, which writeback may be
  * waiting for, only makes the room smaller for others.
+ *
+ * What a connection holds once it is up is its floor. Beyond that it may hold as
+ * much as is still free for growth, and no more. So each of n busy connections
+ * gets 1/(n+1) of that room, and some is always left for the next.
  */
 
 #include <linux/mm.h>
 #include <linux/rbtree.h>
+#include <linux/shrinker.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <net/net_namespace.h>
 
 #include "../compat.h"
 #include "budget.h"
+#include "conn.h"
 #include "limits.h"
 
 /* The most that a peer has to leave for others. */
 #define MAX_COURTESY	SZ_256M
+
+#define TRIM_PERIOD	(5 * HZ)
+#define GROWTH_PAUSE	(HZ / 10)
+#define SQUEEZE_PAUSE	HZ
 
 /*
  * A peer is one address, in IPv6 too. All the clients on a storage network share
@@ -38,10 +48,13 @@ struct smbdirect_peer {
 	u64 held;
 };
 
-/* Covers the two below, every peer and every account. */
+/* Covers the three below, every peer and every account. */
 static DEFINE_SPINLOCK(budget_lock);
 static struct rb_root peers;
 static struct smbdirect_usage host;
+static LIST_HEAD(grown_accounts);
+
+static struct shrinker *shrinker;
 
 static struct smbdirect_peer *peer_of(const struct rb_node *node)
 {
@@ -58,8 +71,30 @@ static u64 total(const struct smbdirect_holding *memory)
 	return memory->used + memory->reserved;
 }
 
+static u64 growth_of(const struct smbdirect_account *account)
+{
+	lockdep_assert_held(&budget_lock);
+	return account->trim ? account->memory.used - min(account->memory.used, account->floor) : 0;
+}
+
+static void note_growth(struct smbdirect_account *account, u64 before)
+{
+	u64 now = growth_of(account);
+
+	lockdep_assert_held(&budget_lock);
+	host.grown += now - before;
+	if (before && !now)
+		list_del(&account->grown_node);
+	if (now && !before) {
+		list_add_tail(&account->grown_node, &grown_accounts);
+		queue_delayed_work(smbdirect_wq, account->trim, TRIM_PERIOD);
+	}
+}
+
 static void adjust(struct smbdirect_account *account, s64 used, s64 reserved)
 {
+	u64 before = growth_of(account);
+
 	lockdep_assert_held(&budget_lock);
 	account->memory.used += used;
 	account->memory.reserved += reserved;
@@ -67,6 +102,7 @@ static void adjust(struct smbdirect_account *account, s64 used, s64 reserved)
 	host.memory.reserved += reserved;
 	if (account->peer)
 		account->peer->held += used + reserved;
+	note_growth(account, before);
 }
 
 void smbdirect_budget_charge(struct smbdirect_account *account, u64 bytes)
@@ -86,6 +122,125 @@ void smbdirect_budget_settle(struct smbdirect_account *account)
 {
 	guard(spinlock_irqsave)(&budget_lock);
 	adjust(account, 0, -account->memory.reserved);
+}
+
+/* The connection is up, with no more than it needs. */
+void smbdirect_budget_set_floor(struct smbdirect_account *account, struct delayed_work *trim)
+{
+	guard(spinlock_irqsave)(&budget_lock);
+	adjust(account, 0, -account->memory.reserved);
+	account->floor = account->memory.used;
+	account->trim = trim;
+}
+
+/* Charges, or gives back, memory that no trim can free. */
+void smbdirect_budget_move_floor(struct smbdirect_account *account, s64 bytes)
+{
+	guard(spinlock_irqsave)(&budget_lock);
+	account->floor += bytes;
+	account->memory.used += bytes;
+	host.memory.used += bytes;
+	if (account->peer)
+		account->peer->held += bytes;
+}
+
+static u64 available_memory(void)
+{
+	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
+
+	lockdep_assert_held(&budget_lock);
+	return available - min(available, host.memory.reserved);
+}
+
+/* Growth leaves a quarter of max_memory, and half of what the host can spare, to newcomers. */
+static u64 room_for_growth(void)
+{
+	u64 most = smbdirect_max_memory(), available = available_memory();
+
+	lockdep_assert_held(&budget_lock);
+	most -= most / 4;
+	return min(most - min(most, total(&host.memory)),
+		   (available - min(available, smbdirect_spare_memory())) / 2);
+}
+
+void smbdirect_budget_back_off(struct smbdirect_account *account)
+{
+	WRITE_ONCE(account->lean_until, get_jiffies_64() + GROWTH_PAUSE);
+}
+
+/* Reserves nothing: the room that growth leaves covers those who ask at once. */
+bool smbdirect_budget_may_grow(struct smbdirect_account *account, u64 bytes)
+{
+	if (time_before64(get_jiffies_64(), READ_ONCE(account->lean_until)))
+		return false;
+
+	guard(spinlock_irqsave)(&budget_lock);
+	if (growth_of(account) + bytes <= room_for_growth())
+		return true;
+	smbdirect_budget_back_off(account);
+	return false;
+}
+
+/* Should a trim go down to the floor? Above its share, it then grows to that again. */
+bool smbdirect_budget_wants_all(struct smbdirect_account *account)
+{
+	bool squeezed;
+
+	guard(spinlock_irqsave)(&budget_lock);
+	squeezed = account->squeezed;
+	account->squeezed = false;
+	return squeezed || growth_of(account) / 2 > room_for_growth();
+}
+
+void smbdirect_budget_trimmed(struct smbdirect_account *account)
+{
+	guard(spinlock_irqsave)(&budget_lock);
+	if (growth_of(account))
+		queue_delayed_work(smbdirect_wq, account->trim, TRIM_PERIOD);
+}
+
+static unsigned long count_growth(struct shrinker *unused, struct shrink_control *sc)
+{
+	guard(spinlock_irqsave)(&budget_lock);
+	return host.grown >> PAGE_SHIFT ?: SHRINK_EMPTY;
+}
+
+/* Frees nothing itself: MRs need a card's firmware, and receives the peer. */
+static unsigned long squeeze_growth(struct shrinker *unused, struct shrink_control *sc)
+{
+	struct smbdirect_account *account;
+	unsigned long pages = 0;
+
+	guard(spinlock_irqsave)(&budget_lock);
+	if (list_empty(&grown_accounts))
+		return SHRINK_STOP;
+	while (pages < sc->nr_to_scan) {
+		account = list_first_entry(&grown_accounts, typeof(*account), grown_node);
+		list_rotate_left(&grown_accounts);
+		pages += PFN_UP(growth_of(account));
+		WRITE_ONCE(account->lean_until, get_jiffies_64() + SQUEEZE_PAUSE);
+		if (!account->squeezed)
+			mod_delayed_work(smbdirect_wq, account->trim, 0);
+		account->squeezed = true;
+	}
+	sc->nr_scanned = pages;
+	return 0;
+}
+
+int smbdirect_budget_init(void)
+{
+	shrinker = shrinker_alloc(0, KBUILD_MODNAME);
+	if (!shrinker)
+		return -ENOMEM;
+	shrinker->count_objects = count_growth;
+	shrinker->scan_objects = squeeze_growth;
+	shrinker_register(shrinker);
+	return 0;
+}
+
+void smbdirect_budget_exit(void)
+{
+	shrinker_free(shrinker);
 }
 
 /* Gives back all that is left, and the connection's place in the counts. */
@@ -143,7 +298,7 @@ static int check_counts(const struct smbdirect_peer *peer, struct smbdirect_refu
 static int check_memory(const struct smbdirect_peer *peer, u64 bytes,
 			struct smbdirect_refusal *refusal)
 {
-	u64 available = (u64)si_mem_available() << PAGE_SHIFT;
+	u64 available = available_memory();
 	u64 most = smbdirect_max_memory();
 	u64 room;
 
@@ -156,7 +311,6 @@ static int check_memory(const struct smbdirect_peer *peer, u64 bytes,
 					peer->held >> 10, room >> 10);
 
 	/* The rest of the host may have taken what max_memory would allow. */
-	available -= min(available, host.memory.reserved);
 	room = bytes + min_t(u64, peer->held, MAX_COURTESY) + smbdirect_spare_memory();
 	if (available < room)
 		return smbdirect_refuse(refusal, SMBDIRECT_CAUSE_LOW_MEMORY,

@@ -29,7 +29,8 @@ void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state st
 	if (state <= conn->state)
 		return;
 
-	WRITE_ONCE(conn->state, state);
+	/* Pairs with smbdirect_conn_unusable(). */
+	smp_store_release(&conn->state, state);
 	trace_smbdirect_state(conn);
 	smbdirect_wake(conn, &conn->wait);
 	smbdirect_wake(conn, &conn->tx_wait);

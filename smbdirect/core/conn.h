@@ -11,6 +11,7 @@
 
 #include "../protocol/credits.h"
 #include "../protocol/keepalive.h"
+#include "../protocol/window.h"
 #include "addr.h"
 #include "budget.h"
 #include "cause.h"
@@ -36,6 +37,7 @@ struct smbdirect_conn {
 	int error;
 	struct smbdirect_credits credits;
 	struct smbdirect_keepalive keepalive;
+	struct smbdirect_window window;
 	struct smbdirect_stats stats;
 	smbdirect_notify_t notify;
 	void *notify_context;
@@ -53,12 +55,14 @@ struct smbdirect_conn {
 
 	/* The parts. Each is opaque to a file that does not include its header. */
 	struct smbdirect_queue *queue;
+	struct smbdirect_slots *slots;
 	struct smbdirect_tx *tx;
 	struct smbdirect_rx *rx;
 	struct smbdirect_regions *regions;
 	struct smbdirect_mrs *mrs;
 	struct smbdirect_bypass *bypass;
 	struct smbdirect_transfers *transfers;
+	struct smbdirect_async *async;
 	struct smbdirect_watchdog *watchdog;
 	struct smbdirect_path *path;
 	struct smbdirect_handshake *handshake;
@@ -75,7 +79,7 @@ struct smbdirect_conn {
 	u32 id;
 	bool passive;
 	bool quiet;			/* not reaching the peer is routine */
-	bool redial;			/* so is a local port that is taken */
+	bool redial;			/* a local port that is taken is no failure */
 	unsigned long born;
 	struct net *net;
 	struct smbdirect_backlog *backlog;
@@ -90,6 +94,8 @@ struct smbdirect_conn {
 	struct kref ref;
 	void (*destruct)(struct smbdirect_conn *conn);
 	struct delayed_work teardown_work;
+	struct delayed_work trim_work;
+	struct task_struct *connector;	/* sets it up, if its caller does not */
 	struct completion setup_done;	/* its creator has let go of cm_id */
 	struct completion released;	/* teardown has finished */
 	struct list_head net_node;	/* under smbdirect_conns_lock */
@@ -133,6 +139,15 @@ static inline bool smbdirect_may_post(const struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
 	return !conn->error || conn->linger;
+}
+
+/* With or without the lock. Once this has been 0, the parts have been created. */
+static inline int smbdirect_conn_unusable(const struct smbdirect_conn *conn)
+{
+	/* Pairs with smbdirect_conn_advance(), which follows the error. */
+	enum smbdirect_state state = smp_load_acquire(&conn->state);
+
+	return READ_ONCE(conn->error) ?: state < SMBDIRECT_CONNECTED ? -ENOTCONN : 0;
 }
 
 /* How long a peer may give no sign of life, or of progress. */

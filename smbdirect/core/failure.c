@@ -42,8 +42,6 @@ static bool is_routine(const struct smbdirect_conn *conn)
 	lockdep_assert_held(&conn->lock);
 	if (conn->cause == SMBDIRECT_CAUSE_SHUTDOWN)
 		return true;
-	if (conn->redial && conn->error == -EADDRINUSE)
-		return true;
 	if (conn->stage == SMBDIRECT_CONNECTED)
 		return conn->cause == SMBDIRECT_CAUSE_PEER_CLOSED;
 	return conn->quiet && conn->stage < SMBDIRECT_NEGOTIATING;

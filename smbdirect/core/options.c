@@ -25,7 +25,7 @@ static bool time_ok(unsigned long *time, unsigned int usual_seconds)
 	return *time <= MAX_TIME;
 }
 
-/* Copies @from, which may be NULL, with every default filled in. */
+/* Copies @from, which may be NULL, with the defaults filled in. Buffer sizes may stay 0. */
 int smbdirect_options_resolve(struct smbdirect_options *to,
 			      const struct smbdirect_options *from, bool passive)
 {
@@ -44,8 +44,6 @@ int smbdirect_options_resolve(struct smbdirect_options *to,
 	    !time_ok(&to->keepalive_timeout, 5))
 		return -EINVAL;
 
-	to->send_buffer_size = to->send_buffer_size ?: SZ_256K;
-	to->recv_buffer_size = to->recv_buffer_size ?: SZ_1M;
 	to->max_regions = to->max_regions ?: 8192;
 	to->send_credits = to->send_credits ?: 255;
 	to->recv_credits = clamp_t(u16, to->recv_credits ?: 255,

@@ -32,6 +32,8 @@ static const struct {
 		.weak_remote_invalidation = true,
 		/* It splices them into the socket, unless they are slab. */
 		.keeps_unsignalled_pages = true,
+		/* Once TCP has taken it. */
+		.completes_early = true,
 		/* In CLOSING, the move to ERROR no longer flushes the ORQ. */
 		.close_strands_reads = true,
 		/* siw_accept() answers before it watches the socket. */

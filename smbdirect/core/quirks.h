@@ -18,6 +18,8 @@ struct smbdirect_quirks {
 	bool weak_remote_invalidation;
 	/* TCP may read the pages of an unsignalled WR after it has completed. */
 	bool keeps_unsignalled_pages;
+	/* A Send completes before the peer has it, so that is no measure of the path. */
+	bool completes_early;
 	/* After an orderly close, the drain leaves unanswered Reads queued. */
 	bool close_strands_reads;
 	/* A listener can miss the first message until more data comes. */

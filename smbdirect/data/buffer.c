@@ -1,29 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Slab memory that stays mapped for the device. */
+/*
+ * Slab memory that stays mapped for the device. A buffer above a page comes in
+ * two parts, so that the usual 8 KiB can be had when memory is fragmented.
+ */
 
 #include <linux/slab.h>
 
 #include "buffer.h"
 #include "cost.h"
+#include "queue.h"
 
-/* On failure @buf is left empty, and freeing it does nothing. */
-int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
-			   u32 size, enum dma_data_direction dir)
+/* Visits the parts that hold the first @length bytes; @bytes is each one's share. */
+#define for_each_part(p, buf, length, bytes)					\
+	for (p = (buf)->part; (bytes = length ? min(length, p->size) : 0);	\
+	     length -= bytes, p++)
+
+static int alloc_part(struct smbdirect_conn *conn, struct smbdirect_part *part, u32 size,
+		      enum dma_data_direction dir, gfp_t gfp)
 {
 	/* Zeroed, so that no slip can ever send the kernel's old bytes. */
-	void *data = kzalloc_node(size, GFP_KERNEL | __GFP_NOWARN,
-				  ibdev_to_node(conn->device));
+	void *data = kzalloc_node(size, gfp | __GFP_NOWARN, ibdev_to_node(conn->device));
 
 	if (!data)
 		return -ENOMEM;
 
-	buf->dma = ib_dma_map_single(conn->device, data, size, dir);
-	if (ib_dma_mapping_error(conn->device, buf->dma)) {
+	part->dma = ib_dma_map_single(conn->device, data, size, dir);
+	if (ib_dma_mapping_error(conn->device, part->dma)) {
 		kfree(data);
 		return -ENOMEM;
 	}
-	buf->data = data;
-	buf->size = size;
+	part->data = data;
+	part->size = size;
+	return 0;
+}
+
+static void free_parts(struct smbdirect_buffer *buf)
+{
+	kfree(buf->part[0].data);
+	kfree(buf->part[1].data);
+	*buf = (struct smbdirect_buffer) {};
+}
+
+/* @buf starts empty. On failure it is left so, and freeing it does nothing. */
+int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
+			   u32 size, enum dma_data_direction dir, gfp_t gfp)
+{
+	u32 first = size;
+	int ret;
+
+	if (size > PAGE_SIZE && conn->queue->splits_buffers)
+		first = roundup_pow_of_two(size) / 2;
+	ret = alloc_part(conn, &buf->part[0], first, dir, gfp);
+	if (!ret && first < size)
+		ret = alloc_part(conn, &buf->part[1], size - first, dir, gfp);
+	if (ret) {
+		smbdirect_buffer_unmap(conn, buf, dir);
+		free_parts(buf);
+		return ret;
+	}
 	smbdirect_budget_charge(&conn->account, smbdirect_cost_buffer(size));
 	return 0;
 }
@@ -31,17 +65,21 @@ int smbdirect_buffer_alloc(struct smbdirect_conn *conn, struct smbdirect_buffer 
 void smbdirect_buffer_unmap(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
 			    enum dma_data_direction dir)
 {
-	if (buf->data)
-		ib_dma_unmap_single(conn->device, buf->dma, buf->size, dir);
+	u32 length = smbdirect_buffer_size(buf), bytes;
+	const struct smbdirect_part *part;
+
+	for_each_part(part, buf, length, bytes)
+		ib_dma_unmap_single(conn->device, part->dma, bytes, dir);
 }
 
 /* For one that has been unmapped. */
 void smbdirect_buffer_release(struct smbdirect_conn *conn, struct smbdirect_buffer *buf)
 {
-	if (buf->data)
-		smbdirect_budget_uncharge(&conn->account, smbdirect_cost_buffer(buf->size));
-	kfree(buf->data);
-	buf->data = NULL;
+	u32 size = smbdirect_buffer_size(buf);
+
+	if (size)
+		smbdirect_budget_uncharge(&conn->account, smbdirect_cost_buffer(size));
+	free_parts(buf);
 }
 
 void smbdirect_buffer_free(struct smbdirect_conn *conn, struct smbdirect_buffer *buf,
@@ -49,4 +87,62 @@ void smbdirect_buffer_free(struct smbdirect_conn *conn, struct smbdirect_buffer 
 {
 	smbdirect_buffer_unmap(conn, buf, dir);
 	smbdirect_buffer_release(conn, buf);
+}
+
+/* Fills in @sge for the first @length bytes, and returns the number of entries. */
+int smbdirect_buffer_describe(const struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
+			      u32 length, struct ib_sge *sge)
+{
+	const struct smbdirect_part *part;
+	u32 bytes;
+
+	for_each_part(part, buf, length, bytes)
+		*sge++ = (struct ib_sge) {
+			.addr = part->dma, .length = bytes, .lkey = conn->pd->local_dma_lkey,
+		};
+	return part - buf->part;
+}
+
+void smbdirect_buffer_to_device(struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
+				u32 length, enum dma_data_direction dir)
+{
+	const struct smbdirect_part *part;
+	u32 bytes;
+
+	for_each_part(part, buf, length, bytes)
+		ib_dma_sync_single_for_device(conn->device, part->dma, bytes, dir);
+}
+
+void smbdirect_buffer_to_cpu(struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
+			     u32 length)
+{
+	const struct smbdirect_part *part;
+	u32 bytes;
+
+	for_each_part(part, buf, length, bytes)
+		ib_dma_sync_single_for_cpu(conn->device, part->dma, bytes, DMA_FROM_DEVICE);
+}
+
+/* In from a source, or out to a destination. Returns the bytes copied. */
+u32 smbdirect_buffer_copy(const struct smbdirect_buffer *buf, u32 offset, u32 length,
+			  struct iov_iter *iter)
+{
+	u32 end = offset + length, done = 0, bytes, copied;
+	const struct smbdirect_part *part;
+
+	for_each_part(part, buf, end, bytes) {
+		if (offset >= bytes) {
+			offset -= bytes;
+			continue;
+		}
+		if (iov_iter_rw(iter) == WRITE)
+			copied = copy_from_iter(part->data + offset, bytes - offset, iter);
+		else
+			copied = copy_to_iter(part->data + offset, bytes - offset, iter);
+		done += copied;
+		if (copied < bytes - offset)
+			break;
+		offset = 0;
+	}
+	return done;
 }

@@ -10,6 +10,7 @@
 #include <linux/sched/mm.h>
 
 #include "bypass.h"
+#include "cost.h"
 #include "queue.h"
 
 /* Each of its queues keeps one more place, for the drain. */
@@ -92,6 +93,8 @@ static struct ib_qp *create_bypass_qp(struct smbdirect_conn *conn)
 		ib_destroy_qp(qp);
 		return NULL;
 	}
+	conn->bypass->cost = smbdirect_cost_queues(conn->device, &attr.cap);
+	smbdirect_budget_move_floor(&conn->account, conn->bypass->cost);
 	return qp;
 }
 
@@ -127,4 +130,5 @@ void smbdirect_bypass_close(struct smbdirect_conn *conn)
 		ib_destroy_qp(bypass->qp);
 	}
 	smbdirect_queue_free_cq(bypass->cq);
+	smbdirect_budget_move_floor(&conn->account, -(s64)bypass->cost);
 }

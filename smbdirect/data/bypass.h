@@ -9,6 +9,7 @@ struct smbdirect_bypass {
 	struct ib_cq *cq;
 	struct ib_qp *qp;		/* NULL until it is ready */
 	struct ib_cqe cqe;
+	size_t cost;
 	u32 pending;
 	bool tried;
 };

@@ -9,42 +9,61 @@
 #include "mr.h"
 #include "sg.h"
 
-/* Made in advance, so that I/O goes on when memory has run out. */
+#define SMALLEST_PAGES	16U
+
+/* Made in advance, so that I/O goes on when memory has run out. A server seldom registers. */
 #define FLOOR_SMALL	4
-#define FLOOR_LARGE	2
+#define FLOOR_LARGEST	2
+#define FLOOR_PASSIVE	2
 
-static u32 pages_of(const struct smbdirect_conn *conn, bool large)
+/* One more, for a buffer that starts within a page. */
+static u32 pages_of(const struct smbdirect_conn *conn, u8 size)
 {
-	u32 most = conn->params.max_region_pages;
-
-	return large ? most : min(most, SMBDIRECT_SMALL_MR_PAGES);
+	return min((SMALLEST_PAGES << size) + 1, conn->params.max_region_pages);
 }
 
-static struct ib_mr *alloc_mr(struct smbdirect_conn *conn, bool large)
+static u8 size_for(const struct smbdirect_conn *conn, size_t length)
 {
-	struct ib_mr *mr = ib_alloc_mr(conn->pd, IB_MR_TYPE_MEM_REG, pages_of(conn, large));
+	u8 size = 0;
+
+	while (length > (size_t)(SMALLEST_PAGES << size) * PAGE_SIZE &&
+	       pages_of(conn, size) < conn->params.max_region_pages)
+		size++;
+	return size;
+}
+
+/* Would a larger MR have held more of the buffer that it has just mapped? */
+bool smbdirect_mr_is_outgrown(const struct smbdirect_region *region)
+{
+	return size_for(region->conn, region->mr->length) > region->size;
+}
+
+static struct ib_mr *alloc_mr(struct smbdirect_conn *conn, u8 size)
+{
+	struct ib_mr *mr = ib_alloc_mr(conn->pd, IB_MR_TYPE_MEM_REG, pages_of(conn, size));
 
 	return IS_ERR(mr) ? NULL : mr;
 }
 
-static struct smbdirect_region *create_region(struct smbdirect_conn *conn, bool large)
+static struct smbdirect_region *create_region(struct smbdirect_conn *conn, u8 size)
 {
-	u32 pages = pages_of(conn, large);
+	u32 pages = pages_of(conn, size);
 	struct smbdirect_region *region;
 	int ret = -ENOMEM;
 
-	region = kzalloc_obj(*region, GFP_KERNEL | __GFP_NOWARN);
+	region = kzalloc_node(sizeof(*region), GFP_KERNEL | __GFP_NOWARN,
+			      ibdev_to_node(conn->device));
 	if (!region)
 		return ERR_PTR(ret);
 	region->sg = kvmalloc_array(pages, sizeof(*region->sg), GFP_KERNEL | __GFP_NOWARN);
 	if (!region->sg)
 		goto err_region;
-	region->mr = alloc_mr(conn, large);
+	region->mr = alloc_mr(conn, size);
 	if (!region->mr)
 		goto err_sg;
 
 	region->conn = conn;
-	region->large = large;
+	region->size = size;
 	smbdirect_budget_charge(&conn->account, smbdirect_cost_region(pages));
 	return region;
 
@@ -72,22 +91,22 @@ static void strip_region(struct smbdirect_region *region)
 	unmap_region(region);
 	kvfree(region->sg);
 	smbdirect_budget_uncharge(&conn->account,
-				  smbdirect_cost_region(pages_of(conn, region->large)));
+				  smbdirect_cost_region(pages_of(conn, region->size)));
 }
 
 static void add_free(struct smbdirect_conn *conn, struct smbdirect_region *region)
 {
 	lockdep_assert_held(&conn->lock);
-	list_add(&region->free_node, &conn->mrs->free[region->large]);
+	list_add(&region->free_node, &conn->mrs->free[region->size]);
 	conn->stats.regions_free++;
 }
 
-static struct smbdirect_region *take_free(struct smbdirect_conn *conn, bool large)
+static struct smbdirect_region *take_free(struct smbdirect_conn *conn, u8 size)
 {
 	struct smbdirect_region *region;
 
 	lockdep_assert_held(&conn->lock);
-	region = list_first_entry_or_null(&conn->mrs->free[large],
+	region = list_first_entry_or_null(&conn->mrs->free[size],
 					  struct smbdirect_region, free_node);
 	if (region) {
 		list_del(&region->free_node);
@@ -103,8 +122,9 @@ static u32 hash_of(u32 key)
 }
 
 /* As a user. Never waits for another's region: fails with -ENOBUFS or -ENOMEM. */
-struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, bool large)
+struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, size_t length)
 {
+	u8 size = size_for(conn, length);
 	struct smbdirect_region *region;
 	unsigned int noio;
 
@@ -115,21 +135,22 @@ struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, bool 
 		return ERR_PTR(-ENOBUFS);
 
 	conn->stats.regions_used++;
-	region = take_free(conn, large);
+	region = take_free(conn, size);
 	if (!region) {
 		spin_unlock_irq(&conn->lock);
 		noio = memalloc_noio_save();
-		region = create_region(conn, large);
+		region = create_region(conn, size);
 		memalloc_noio_restore(noio);
 		spin_lock_irq(&conn->lock);
 	}
-	if (IS_ERR(region))
-		region = take_free(conn, large) ?: take_free(conn, true);
+	for (; IS_ERR_OR_NULL(region) && size < SMBDIRECT_MR_SIZES; size++)
+		region = take_free(conn, size);
 	if (!region) {
 		conn->stats.regions_used--;
 		return ERR_PTR(-ENOMEM);
 	}
 	region->next = NULL;
+	region->used = true;
 	hash_add(conn->mrs->used, &region->used_node, hash_of(region->mr->rkey));
 	return region;
 }
@@ -150,7 +171,7 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 	for (;;) {
 		rest = *iter;
 		nents = smbdirect_sg_fill(conn, &rest, region->sg,
-					  pages_of(conn, region->large), &length);
+					  pages_of(conn, region->size), &length);
 		if (nents < 0)
 			return nents;
 
@@ -194,7 +215,7 @@ void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *
 		unmap_region(region);
 		if (unlikely(!region->mr)) {
 			noio = memalloc_noio_save();
-			region->mr = alloc_mr(conn, region->large);
+			region->mr = alloc_mr(conn, region->size);
 			memalloc_noio_restore(noio);
 			if (!region->mr)
 				strip_region(region);
@@ -216,49 +237,75 @@ void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *
 
 void smbdirect_mrs_init(struct smbdirect_conn *conn)
 {
-	INIT_LIST_HEAD(&conn->mrs->free[0]);
-	INIT_LIST_HEAD(&conn->mrs->free[1]);
+	u8 size;
+
+	for (size = 0; size < SMBDIRECT_MR_SIZES; size++)
+		INIT_LIST_HEAD(&conn->mrs->free[size]);
 }
 
-/* Of those that are made in advance, where a large one holds @pages. */
-size_t smbdirect_mrs_cost(u32 pages)
+/* Of those that an incoming connection makes in advance. */
+size_t smbdirect_mrs_cost(void)
 {
-	return FLOOR_LARGE * smbdirect_cost_region(pages) +
-	       FLOOR_SMALL * smbdirect_cost_region(SMBDIRECT_SMALL_MR_PAGES);
+	return FLOOR_PASSIVE * smbdirect_cost_region(SMALLEST_PAGES + 1);
 }
 
 int smbdirect_mrs_create(struct smbdirect_conn *conn)
 {
+	int i = conn->passive ? FLOOR_PASSIVE : FLOOR_SMALL + FLOOR_LARGEST;
 	struct smbdirect_region *region;
-	int i;
 
-	for (i = 0; i < FLOOR_LARGE + FLOOR_SMALL; i++) {
-		region = create_region(conn, i < FLOOR_LARGE);
+	while (i--) {
+		region = create_region(conn, i < FLOOR_SMALL ? 0 : size_for(conn, SIZE_MAX));
 		if (IS_ERR(region))
 			return PTR_ERR(region);
+		region->reserve = true;
 		scoped_guard(spinlock_irq, &conn->lock)
 			add_free(conn, region);
 	}
 	return 0;
 }
 
+enum sweep { SWEEP_UNUSED, SWEEP_GROWTH, SWEEP_ALL };
+
+static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
+{
+	struct smbdirect_region *region, *next;
+	LIST_HEAD(swept);
+	bool kept;
+	u8 size;
+
+	for (size = 0; size < SMBDIRECT_MR_SIZES; size++) {
+		guard(spinlock_irq)(&conn->lock);
+		list_for_each_entry_safe(region, next, &conn->mrs->free[size], free_node) {
+			kept = (region->reserve && sweep != SWEEP_ALL) ||
+			       (region->used && sweep == SWEEP_UNUSED);
+			region->used = false;
+			if (kept)
+				continue;
+			list_move(&region->free_node, &swept);
+			conn->stats.regions_free--;
+		}
+	}
+	list_for_each_entry_safe(region, next, &swept, free_node) {
+		strip_region(region);
+		kfree(region);
+		cond_resched();
+	}
+}
+
+/* As a user. Frees those that were not used since the last trim or, if @all, any. */
+void smbdirect_mrs_trim(struct smbdirect_conn *conn, bool all)
+{
+	sweep_free(conn, all ? SWEEP_GROWTH : SWEEP_UNUSED);
+}
+
 /* After the QP, with no user left. Those in use stay their owners' to free. */
 void smbdirect_mrs_destroy(struct smbdirect_conn *conn)
 {
-	struct smbdirect_region *region, *next;
+	struct smbdirect_region *region;
 	unsigned int bucket;
-	LIST_HEAD(unused);
 
 	hash_for_each(conn->mrs->used, bucket, region, used_node)
 		strip_region(region);
-
-	scoped_guard(spinlock_irq, &conn->lock) {
-		list_splice_init(&conn->mrs->free[0], &unused);
-		list_splice_init(&conn->mrs->free[1], &unused);
-		conn->stats.regions_free = 0;
-	}
-	list_for_each_entry_safe(region, next, &unused, free_node) {
-		strip_region(region);
-		kfree(region);
-	}
+	sweep_free(conn, SWEEP_ALL);
 }

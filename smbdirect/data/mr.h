@@ -6,9 +6,8 @@
 
 #include "../core/conn.h"
 
-/* 64 KiB at any alignment, with 4 KiB pages. */
-#define SMBDIRECT_SMALL_MR_PAGES	17U
-#define SMBDIRECT_SMALL_MR_BYTES	((SMBDIRECT_SMALL_MR_PAGES - 1) * PAGE_SIZE)
+/* An MR of each size holds twice as much as the one below, from 16 pages on. */
+#define SMBDIRECT_MR_SIZES	8
 
 /* One MR, and so one descriptor. A buffer that needs more is a chain of them. */
 struct smbdirect_region {
@@ -17,7 +16,9 @@ struct smbdirect_region {
 	struct list_head free_node;
 	struct hlist_node used_node;
 	struct ib_mr *mr;		/* NULL once destroyed to lock the peer out */
-	bool large;
+	u8 size;
+	bool reserve;			/* made in advance, and never trimmed */
+	bool used;			/* since the last trim */
 	bool valid;			/* registered, and not heard to be invalid */
 	bool exposed;			/* needs a LOCAL_INV */
 	u32 place;			/* of its REG_MR, in the share */
@@ -31,16 +32,18 @@ struct smbdirect_region {
 
 /* Under conn->lock, once the connection is up. */
 struct smbdirect_mrs {
-	struct list_head free[2];	/* small, large */
-	DECLARE_HASHTABLE(used, 7);	/* by rkey */
+	struct list_head free[SMBDIRECT_MR_SIZES];
+	DECLARE_HASHTABLE(used, 6);	/* by rkey */
 };
 
 void smbdirect_mrs_init(struct smbdirect_conn *conn);
-size_t smbdirect_mrs_cost(u32 pages);
+size_t smbdirect_mrs_cost(void);
 int smbdirect_mrs_create(struct smbdirect_conn *conn);
 void smbdirect_mrs_destroy(struct smbdirect_conn *conn);
+void smbdirect_mrs_trim(struct smbdirect_conn *conn, bool all);
 
-struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, bool large);
+struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, size_t length);
+bool smbdirect_mr_is_outgrown(const struct smbdirect_region *region);
 int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 		     enum dma_data_direction dir);
 struct smbdirect_region *smbdirect_mr_find(struct smbdirect_conn *conn, u32 rkey);

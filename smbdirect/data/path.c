@@ -42,6 +42,10 @@ static void probe_done(struct ib_cq *cq, struct ib_wc *wc)
 	path->answers++;
 	path->delivered = path->probed;
 	conn->transfers->reads += probes_by_read(conn);
+	smbdirect_transfers_kick(conn);
+	smbdirect_queue_note_round_trip(conn, path->posted_ns);
+	smbdirect_slots_retire(conn, path->covered);
+	smbdirect_send_kick(conn, false);
 	smbdirect_wake(conn, &conn->wait);
 	smbdirect_conn_review_linger(conn);
 	if (path->wanted) {
@@ -61,7 +65,9 @@ static void post_probe(struct smbdirect_conn *conn)
 
 	conn->transfers->reads -= read;
 	conn->queue->probed_at = jiffies ?: 1;
-	path->probed = conn->stats.sent_fragments;
+	path->posted_ns = ktime_get_ns();
+	path->covered = smbdirect_slots_cover(conn);
+	path->probed = conn->slots->payloads;
 	path->sge.lkey = conn->pd->local_dma_lkey;
 	path->wr.wr = (struct ib_send_wr) {
 		.wr_cqe = &path->cqe,
@@ -73,11 +79,11 @@ static void post_probe(struct smbdirect_conn *conn)
 	smbdirect_queue_post_send(conn, &path->wr.wr);
 }
 
-/* Have the first @fragments reached the peer? If that is not known, asks. */
-bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 fragments)
+/* Have the first @payloads reached the peer? If that is not known, asks. */
+bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 payloads)
 {
 	lockdep_assert_held(&conn->lock);
-	if (conn->path->delivered >= fragments)
+	if (conn->path->delivered >= payloads)
 		return true;
 	post_probe(conn);
 	return false;
@@ -85,12 +91,12 @@ bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 fragments)
 
 int smbdirect_conn_flush(struct smbdirect_conn *conn, long timeout)
 {
-	u64 fragments;
+	u64 payloads;
 	int ret;
 
 	guard(spinlock_irq)(&conn->lock);
-	fragments = conn->stats.sent_fragments;
-	while (!smbdirect_path_confirm(conn, fragments)) {
+	payloads = conn->slots->payloads;
+	while (!smbdirect_path_confirm(conn, payloads)) {
 		/* Until then, the answer may be behind the error. */
 		if (conn->state == SMBDIRECT_CLOSED)
 			return conn->error;
@@ -115,7 +121,7 @@ static void path_tick(struct timer_list *timer)
 	if (!smbdirect_may_post(conn))
 		return;
 
-	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->tx->share.tail +
+	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->slots->share.tail +
 		conn->transfers->completed + path->answers;
 	path->silent_ticks = signs == path->seen ? path->silent_ticks + 1 : 0;
 	path->seen = signs;

@@ -15,7 +15,9 @@ struct smbdirect_path {
 	u32 answers;
 	bool peer_answers_reads;	/* it has said that its IRD is above 0 */
 	bool wanted;			/* notify when the probe is answered */
-	u64 probed;			/* sent_fragments, when the probe was posted */
+	u32 covered;			/* the last slot ahead of the probe */
+	u64 posted_ns;
+	u64 probed;			/* payloads, when the probe was posted */
 	u64 delivered;			/* of them, known to have reached the peer */
 	struct ib_cqe cqe;
 	struct ib_sge sge;
@@ -24,7 +26,7 @@ struct smbdirect_path {
 
 void smbdirect_path_init(struct smbdirect_conn *conn);
 void smbdirect_path_start(struct smbdirect_conn *conn);
-bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 fragments);
+bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 payloads);
 void smbdirect_path_stop(struct smbdirect_conn *conn);
 
 #endif /* _SMBDIRECT_DATA_PATH_H */

@@ -12,11 +12,14 @@
 
 #include "../core/device.h"
 #include "../core/internals.h"
+#include "../core/quirks.h"
+#include "buffer.h"
 #include "cost.h"
 #include "queue.h"
 
+/* With the Sends these make 511, and drivers round a queue up to a power of two. */
 #define MAX_REGION_WRS		64U
-#define MAX_TRANSFER_WRS	256U
+#define MAX_TRANSFER_WRS	157U
 #define MAX_TRANSFER_CONTEXTS	32U
 #define RESERVED_WRS		3
 
@@ -27,6 +30,7 @@
 #define MAX_SEGMENT		SZ_128K
 
 #define PROBE_OVERDUE		(3 * HZ)
+#define LONG_ROUND_TRIP_NS	(200 * NSEC_PER_MSEC)
 
 #define STOP_TRIES		100
 #define STOP_PAUSE_MS		20
@@ -97,6 +101,14 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 				      "%s failed: %s (vendor code %#x)", what,
 				      ib_wc_status_msg(wc->status), wc->vendor_err);
 	return false;
+}
+
+/* A signalled WR has completed. Where that says nothing of the path, take it to be long. */
+void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns)
+{
+	lockdep_assert_held(&conn->lock);
+	smbdirect_window_sample(&conn->window, conn->quirks->completes_early ?
+				LONG_ROUND_TRIP_NS : ktime_get_ns() - posted_ns);
 }
 
 /* For the requests that nobody waits for, which matter only if they fail. */
@@ -212,6 +224,8 @@ static struct ib_qp_cap plan_queues(const struct ib_device *device,
 	queue->region_wrs = min(spare / 4, MAX_REGION_WRS);
 	queue->transfer_wrs = min(spare / 2, MAX_TRANSFER_WRS);
 	queue->rw_contexts = min(queue->transfer_wrs / 3, MAX_TRANSFER_CONTEXTS);
+	queue->splits_buffers = min(device->attrs.max_send_sge, device->attrs.max_recv_sge) >=
+				SMBDIRECT_BUFFER_PARTS;
 
 	return (struct ib_qp_cap) {
 		.max_send_wr = queue->send_wrs + queue->region_wrs +
@@ -219,14 +233,9 @@ static struct ib_qp_cap plan_queues(const struct ib_device *device,
 		.max_recv_wr = min_t(u32, options->recv_credits + SMBDIRECT_SPARE_RECEIVES + 1,
 				     depth),
 		.max_send_sge = min_t(u32, device->attrs.max_send_sge, MAX_SGE),
-		.max_recv_sge = 1,
+		.max_recv_sge = queue->splits_buffers ? SMBDIRECT_BUFFER_PARTS : 1,
 		.max_rdma_ctxs = queue->rw_contexts,
 	};
-}
-
-u32 smbdirect_queue_region_pages(const struct ib_device *device)
-{
-	return min_t(u32, device->attrs.max_fast_reg_page_list_len, MAX_REGION_PAGES);
 }
 
 size_t smbdirect_queue_cost(const struct ib_device *device,
@@ -249,7 +258,7 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 	queue->max_segment = max_t(u32, queue->max_segment & PAGE_MASK, PAGE_SIZE);
 
 	params->recv_credits = cap->max_recv_wr - SMBDIRECT_SPARE_RECEIVES - 1;
-	params->max_region_pages = smbdirect_queue_region_pages(conn->device);
+	params->max_region_pages = min_t(u32, attrs->max_fast_reg_page_list_len, MAX_REGION_PAGES);
 	params->initiator_depth = min_t(u32, params->initiator_depth,
 					attrs->max_qp_init_rd_atom);
 	params->responder_resources = min_t(u32, params->responder_resources,
@@ -343,4 +352,7 @@ void smbdirect_queue_destroy(struct smbdirect_conn *conn)
 		rdma_destroy_qp(conn->cm_id);
 	smbdirect_queue_free_cq(conn->cq);
 	smbdirect_budget_uncharge(&conn->account, conn->queue->cost);
+	conn->qp = NULL;
+	conn->cq = NULL;
+	conn->queue->cost = 0;
 }

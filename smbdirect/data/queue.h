@@ -4,7 +4,7 @@
 
 #include "../core/conn.h"
 
-#define SMBDIRECT_MAX_SENDS	128U
+#define SMBDIRECT_MAX_SENDS	255U
 
 struct smbdirect_queue {
 	/* How the send queue is shared out; fixed once the QP exists. */
@@ -13,6 +13,7 @@ struct smbdirect_queue {
 	u32 transfer_wrs;
 	u32 rw_contexts;
 	u32 max_segment;		/* bytes in one scatter entry; whole pages */
+	bool splits_buffers;		/* a Send and a receive take two entries */
 	size_t cost;			/* charged to the budget */
 
 	struct ib_cqe unsignalled_cqe;
@@ -67,7 +68,6 @@ static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 
 struct ib_cq *smbdirect_queue_alloc_cq(struct smbdirect_conn *conn, const struct ib_qp_cap *cap);
 void smbdirect_queue_free_cq(struct ib_cq *cq);
-u32 smbdirect_queue_region_pages(const struct ib_device *device);
 size_t smbdirect_queue_cost(const struct ib_device *device,
 			    const struct smbdirect_options *options);
 int smbdirect_queue_create(struct smbdirect_conn *conn);
@@ -77,6 +77,7 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
 void smbdirect_queue_blame_path(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
+void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
 void smbdirect_queue_hold(struct smbdirect_conn *conn);
 void smbdirect_queue_resume(struct smbdirect_conn *conn);

@@ -4,6 +4,11 @@
  * until the reader copies it out, and buffers go back to the device in batches,
  * so a message may have any number of fragments, and a slow reader holds the
  * peer back through credits.
+ *
+ * The reader makes more buffers when the window has become the limit. A credit
+ * cannot be taken back, so the window shrinks as the peer spends them: a buffer
+ * above the limit is freed instead of posted, and the peer is asked for an answer
+ * until none is left.
  */
 
 #include <linux/slab.h>
@@ -17,6 +22,10 @@
 #include "send.h"
 #include "sg.h"
 
+/* The floor: a peer with small fragments may count on 64 KiB in one go. */
+#define FLOOR_CREDITS	16U
+#define FLOOR_BYTES	SZ_128K
+
 struct smbdirect_fragment {
 	struct list_head node;		/* on rx.unread or rx.idle, or posted */
 	struct list_head all_node;
@@ -26,7 +35,7 @@ struct smbdirect_fragment {
 	u32 unread;
 	struct smbdirect_reassembly message;
 	struct ib_cqe cqe;
-	struct ib_sge sge;
+	struct ib_sge sge[SMBDIRECT_BUFFER_PARTS];
 	struct ib_recv_wr wr;
 };
 
@@ -42,9 +51,7 @@ void smbdirect_recv_repost(struct smbdirect_conn *conn)
 		return;
 
 	list_for_each_entry_reverse(frag, &rx->idle, node) {
-		if (frag->used)
-			ib_dma_sync_single_for_device(conn->device, frag->buf.dma,
-						      frag->used, DMA_FROM_DEVICE);
+		smbdirect_buffer_to_device(conn, &frag->buf, frag->used, DMA_FROM_DEVICE);
 		frag->wr.next = chain;
 		chain = &frag->wr;
 	}
@@ -58,6 +65,43 @@ static void make_idle(struct smbdirect_rx *rx, struct smbdirect_fragment *frag)
 {
 	list_add_tail(&frag->node, &rx->idle);
 	rx->nr_idle++;
+}
+
+static void free_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
+{
+	list_del(&frag->all_node);
+	smbdirect_buffer_release(conn, &frag->buf);
+	kfree(frag);
+}
+
+static bool has_surplus(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->rx->owned > conn->credits.limit + SMBDIRECT_SPARE_RECEIVES;
+}
+
+/* For a buffer that has been read, and is on no list. */
+static void recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
+{
+	struct smbdirect_rx *rx = conn->rx;
+
+	lockdep_assert_held(&conn->lock);
+	if (likely(!has_surplus(conn)) || conn->error ||
+	    smbdirect_credits_lack_spares(&conn->credits, rx->nr_idle)) {
+		make_idle(rx, frag);
+		return;
+	}
+	rx->owned--;
+	smbdirect_buffer_unmap(conn, &frag->buf, DMA_FROM_DEVICE);
+	free_fragment(conn, frag);
+}
+
+/* With a reader that lags, the surplus is not the peer's to spend. */
+static void draw_surplus(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (unlikely(has_surplus(conn)) && list_empty(&conn->rx->unread))
+		smbdirect_keepalive_ask(&conn->keepalive);
 }
 
 /* The answer to a keepalive should return the credit that it used. */
@@ -87,13 +131,11 @@ bool smbdirect_recv_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 	if (!smbdirect_queue_check(conn, wc, "a receive"))
 		return false;
 	if (unlikely(wc->opcode != IB_WC_RECV || wc->wc_flags & IB_WC_WITH_IMM ||
-		     wc->byte_len > buf->size)) {
+		     wc->byte_len > smbdirect_buffer_size(buf))) {
 		recv_violation(conn, "message is not a plain Send: it has immediate data");
 		return false;
 	}
-	if (wc->byte_len)
-		ib_dma_sync_single_for_cpu(conn->device, buf->dma, wc->byte_len,
-					   DMA_FROM_DEVICE);
+	smbdirect_buffer_to_cpu(conn, buf, wc->byte_len);
 	return true;
 }
 
@@ -133,7 +175,7 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 
 	frag->used = wc->byte_len;
-	fault = smbdirect_header_decode(&hdr, frag->buf.data, wc->byte_len);
+	fault = smbdirect_header_decode(&hdr, smbdirect_buffer_start(&frag->buf), wc->byte_len);
 	if (!fault)
 		fault = smbdirect_credits_receive(&conn->credits, &hdr);
 	if (!fault)
@@ -152,8 +194,87 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		queue_payload(conn, frag, &hdr);
 	} else {
 		conn->stats.recv_empty++;
-		make_idle(conn->rx, frag);
+		recycle_fragment(conn, frag);
+		draw_surplus(conn);
 	}
+	replenish(conn);
+}
+
+static int make_fragments(struct smbdirect_conn *conn, u32 count, gfp_t gfp, struct list_head *made)
+{
+	u32 size = conn->params.recv_size;
+	struct smbdirect_fragment *frag;
+
+	while (count--) {
+		frag = kzalloc_node(sizeof(*frag), gfp, ibdev_to_node(conn->device));
+		if (!frag)
+			return -ENOMEM;
+		if (smbdirect_buffer_alloc(conn, &frag->buf, size, DMA_FROM_DEVICE, gfp)) {
+			kfree(frag);
+			return -ENOMEM;
+		}
+		frag->cqe.done = recv_done;
+		frag->wr.wr_cqe = &frag->cqe;
+		frag->wr.sg_list = frag->sge;
+		frag->wr.num_sge = smbdirect_buffer_describe(conn, &frag->buf, size, frag->sge);
+		list_add(&frag->all_node, made);
+	}
+	return 0;
+}
+
+static void adopt_fragments(struct smbdirect_conn *conn, struct list_head *made)
+{
+	struct smbdirect_fragment *frag;
+
+	lockdep_assert_held(&conn->lock);
+	list_for_each_entry(frag, made, all_node) {
+		make_idle(conn->rx, frag);
+		conn->rx->owned++;
+	}
+	list_splice(made, &conn->rx->all);
+}
+
+/* Doubles the window, as far as that can be done. For the reader; may drop the lock. */
+static void grow_window(struct smbdirect_conn *conn)
+{
+	struct smbdirect_credits *credits = &conn->credits;
+	u32 limit = min3(2U * credits->limit, (u32)conn->params.recv_credits,
+			 (u32)credits->requested);
+	struct smbdirect_rx *rx = conn->rx;
+	LIST_HEAD(made);
+	u32 count;
+
+	lockdep_assert_held(&conn->lock);
+	if (limit <= credits->limit || conn->error)
+		return;
+	count = limit + SMBDIRECT_SPARE_RECEIVES;
+	count -= min(count, rx->owned);
+	if (!smbdirect_budget_may_grow(&conn->account,
+				       count * smbdirect_cost_buffer(conn->params.recv_size)))
+		return;
+
+	conn->users++;
+	spin_unlock_irq(&conn->lock);
+	if (make_fragments(conn, count, SMBDIRECT_GFP_GROWTH, &made))
+		smbdirect_budget_back_off(&conn->account);
+	spin_lock_irq(&conn->lock);
+	adopt_fragments(conn, &made);
+	smbdirect_conn_leave(conn);
+
+	smbdirect_credits_set_limit(credits, min(limit, rx->owned - SMBDIRECT_SPARE_RECEIVES));
+	smbdirect_recv_repost(conn);
+}
+
+/* Lowers the window to what has been of use lately or, if @all, to the floor. */
+void smbdirect_recv_trim(struct smbdirect_conn *conn, bool all)
+{
+	u32 need = smbdirect_window_review(&conn->window);
+
+	lockdep_assert_held(&conn->lock);
+	need = all || !need ? 0 : roundup_pow_of_two(need);
+	smbdirect_credits_set_limit(&conn->credits,
+				    clamp_t(u32, need, conn->rx->floor, conn->credits.limit));
+	draw_surplus(conn);
 	replenish(conn);
 }
 
@@ -213,7 +334,7 @@ static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment 
 
 	lockdep_assert_held(&conn->lock);
 	spin_unlock_irq(&conn->lock);
-	count = copy_to_iter(frag->buf.data + frag->offset, frag->unread, to);
+	count = smbdirect_buffer_copy(&frag->buf, frag->offset, frag->unread, to);
 	spin_lock_irq(&conn->lock);
 
 	frag->offset += count;
@@ -221,9 +342,11 @@ static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment 
 	conn->stats.unread_bytes -= count;
 	describe_message(frag, msg);
 	if (!frag->unread) {
-		conn->stats.unread_fragments--;
 		list_del(&frag->node);
-		make_idle(conn->rx, frag);
+		recycle_fragment(conn, frag);
+		if (smbdirect_window_read(&conn->window, conn->stats.unread_fragments--) &&
+		    smbdirect_window_measure(&conn->window, ktime_get_ns()) > conn->credits.limit)
+			grow_window(conn);
 		replenish(conn);
 	}
 	return count;
@@ -281,56 +404,42 @@ void smbdirect_recv_init(struct smbdirect_conn *conn)
 	INIT_LIST_HEAD(&conn->rx->idle);
 }
 
-static u32 count_receives(const struct smbdirect_options *options, u32 size, u32 credits)
+/* Returns the credits to start with, and lowers *@most to what a budget pays for. */
+static u16 plan_window(const struct smbdirect_options *options, u32 size, u16 *most)
 {
-	return clamp_t(u32, options->recv_buffer_size / kmalloc_size_roundup(size),
-		       SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
-		       credits + SMBDIRECT_SPARE_RECEIVES);
+	u32 each = kmalloc_size_roundup(size);
+
+	if (!options->recv_buffer_size)
+		return min_t(u32, max(FLOOR_BYTES / each, FLOOR_CREDITS), *most);
+
+	*most = clamp_t(u32, options->recv_buffer_size / each,
+			SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
+			*most + SMBDIRECT_SPARE_RECEIVES) - SMBDIRECT_SPARE_RECEIVES;
+	return *most;
 }
 
 u64 smbdirect_recv_cost(const struct smbdirect_options *options)
 {
-	return (u64)count_receives(options, options->recv_size, options->recv_credits) *
+	u16 most = options->recv_credits;
+
+	return (u64)(plan_window(options, options->recv_size, &most) + SMBDIRECT_SPARE_RECEIVES) *
 	       smbdirect_cost_buffer(options->recv_size);
 }
 
-/* Settles how many credits the budget pays for, and leaves the buffers idle. */
+/* Makes the floor, and leaves its buffers idle. */
 int smbdirect_recv_create(struct smbdirect_conn *conn)
 {
 	struct smbdirect_params *params = &conn->params;
-	u32 count = count_receives(&conn->options, params->recv_size, params->recv_credits);
-	struct smbdirect_fragment *frag;
+	u16 floor = plan_window(&conn->options, params->recv_size, &params->recv_credits);
+	LIST_HEAD(made);
 	int ret;
 
-	params->recv_credits = count - SMBDIRECT_SPARE_RECEIVES;
+	ret = make_fragments(conn, floor + SMBDIRECT_SPARE_RECEIVES, GFP_KERNEL, &made);
 
-	while (count--) {
-		frag = kzalloc_obj(*frag, GFP_KERNEL);
-		if (!frag)
-			return -ENOMEM;
-		list_add(&frag->all_node, &conn->rx->all);
-
-		ret = smbdirect_buffer_alloc(conn, &frag->buf, params->recv_size,
-					     DMA_FROM_DEVICE);
-		if (ret)
-			return ret;
-		frag->cqe.done = recv_done;
-		frag->sge.addr = frag->buf.dma;
-		frag->sge.length = frag->buf.size;
-		frag->sge.lkey = conn->pd->local_dma_lkey;
-		frag->wr.wr_cqe = &frag->cqe;
-		frag->wr.sg_list = &frag->sge;
-		frag->wr.num_sge = 1;
-		make_idle(conn->rx, frag);
-	}
-	return 0;
-}
-
-static void free_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
-{
-	list_del(&frag->all_node);
-	smbdirect_buffer_release(conn, &frag->buf);
-	kfree(frag);
+	guard(spinlock_irq)(&conn->lock);
+	conn->rx->floor = floor;
+	adopt_fragments(conn, &made);
+	return ret;
 }
 
 /* Unread payload outlives the device, until smbdirect_recv_free(). */

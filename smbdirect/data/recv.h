@@ -5,12 +5,14 @@
 #include "../protocol/reassembly.h"
 #include "buffer.h"
 
-/* Under conn->lock, but for @all, which only setting up and teardown touch. */
+/* Under conn->lock. After an error, @all is the teardown's once no user is left. */
 struct smbdirect_rx {
 	struct list_head all;
 	struct list_head unread;
 	struct list_head idle;		/* read, and not yet posted again */
 	u32 nr_idle;
+	u32 owned;			/* above the limit and the spares while it shrinks */
+	u16 floor;			/* in credits */
 	bool reading;
 	bool broken;			/* the peer erred: believe no more */
 	struct smbdirect_reassembly reassembly;
@@ -23,6 +25,7 @@ void smbdirect_recv_destroy(struct smbdirect_conn *conn);
 void smbdirect_recv_free(struct smbdirect_conn *conn);
 bool smbdirect_recv_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			  struct smbdirect_buffer *buf);
+void smbdirect_recv_trim(struct smbdirect_conn *conn, bool all);
 void smbdirect_recv_repost(struct smbdirect_conn *conn);
 bool smbdirect_recv_readable(const struct smbdirect_conn *conn);
 

@@ -277,15 +277,15 @@ static int map_chain(struct smbdirect_conn *conn, struct smbdirect_region **firs
 		[SMBDIRECT_REMOTE_WRITE] = DMA_FROM_DEVICE,
 		[SMBDIRECT_REMOTE_READ | SMBDIRECT_REMOTE_WRITE] = DMA_BIDIRECTIONAL,
 	};
-	bool large = iov_iter_count(iter) > SMBDIRECT_SMALL_MR_BYTES;
 	struct smbdirect_region **link = first, *region;
+	size_t run = SIZE_MAX;
 	struct iov_iter before;
 	int ret;
 
 	while (iov_iter_count(iter)) {
 		if (*count == most)
 			return -EMSGSIZE;
-		region = smbdirect_mr_acquire(conn, large);
+		region = smbdirect_mr_acquire(conn, min(run, iov_iter_count(iter)));
 		if (IS_ERR(region))
 			return PTR_ERR(region);
 		*link = region;
@@ -294,14 +294,14 @@ static int map_chain(struct smbdirect_conn *conn, struct smbdirect_region **firs
 		if (ret)
 			return ret;
 
-		/* Expect the next run to be like this one: gaps come in numbers. */
-		large = region->mr->length > SMBDIRECT_SMALL_MR_BYTES && iov_iter_count(iter);
-		if (large && !region->large) {
+		if (iov_iter_count(iter) && smbdirect_mr_is_outgrown(region)) {
+			run = SIZE_MAX;
 			*link = NULL;
 			*iter = before;
 			smbdirect_mr_release(conn, region);
 		} else {
-			large = large && iov_iter_count(iter) > SMBDIRECT_SMALL_MR_BYTES;
+			/* Expect the next run to be like this one: gaps come in numbers. */
+			run = region->mr->length;
 			link = &region->next;
 			++*count;
 		}
@@ -357,8 +357,9 @@ smbdirect_region_register(struct smbdirect_conn *conn, struct iov_iter *iter,
 		return ERR_PTR(-EINVAL);
 
 	scoped_guard(spinlock_irq, &conn->lock) {
-		if (conn->error)
-			return ERR_PTR(conn->error);
+		ret = smbdirect_conn_unusable(conn);
+		if (ret)
+			return ERR_PTR(ret);
 		conn->users++;
 		busy = conn->quirks->replays_reg_mr && conn->stats.regions_used;
 	}

@@ -1,94 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Sending: copy into a ring of mapped slots, post, and return.
+ * Sending: copy into mapped slots, post, and return.
  *
- * Each slot has a little buffer, which holds most SMB requests and responses. A
- * longer message borrows from a shorter ring of full-sized ones.
- *
- * One message owns the ring from its first byte to its last. Room, which is a
- * slot and a credit, only grows while nobody else posts, so the owner finds it
- * under the lock, fills slots outside it, and spends the credits as it posts.
- * Nothing waits unposted but one partly filled slot between two calls.
+ * One message is open from its first byte to its last, and others wait. Its
+ * credits only grow while nobody else sends, so its sender takes slots under the
+ * lock, fills them outside it, and spends the credits as it posts. Nothing waits
+ * unposted but one partly filled slot between two calls.
  */
 
-#include <linux/slab.h>
-
-#include "../compat.h"
 #include "../core/trace.h"
-#include "buffer.h"
-#include "cost.h"
 #include "send.h"
 #include "sg.h"
 
 /* Fragments for each doorbell: the device starts while the rest are copied. */
 #define CHAIN		16U
-#define MIN_SLOTS	2U
-#define SMALL_SIZE	256U
 #define PAUSE_DELAY	(HZ / 10)
 #define KILL_GRACE	(2L * HZ)
 
-struct smbdirect_slot {
-	struct smbdirect_buffer buf;
-	u32 filled;	/* payload bytes */
-	u32 large_tail;	/* the other ring's tail, once this has completed */
-	struct smbdirect_mark mark;
-	struct ib_sge sge;
-	struct ib_send_wr wr;
-};
-
-static u32 wrap(u32 index, u32 size)
+static struct smbdirect_pool *pool_for(const struct smbdirect_conn *conn, size_t length)
 {
-	return index < size ? index : index - size;
+	bool small = length <= SMBDIRECT_SMALL_SLOT - SMBDIRECT_PAYLOAD_OFFSET;
+
+	return &conn->slots->pools[small ? SMBDIRECT_SLOT_SMALL : SMBDIRECT_SLOT_LARGE];
 }
 
-static struct smbdirect_slot *slot_at(const struct smbdirect_tx *tx, u32 ahead)
+static u32 fragment_capacity(const struct smbdirect_conn *conn)
 {
-	return &tx->slots[wrap(tx->next + ahead, tx->share.size)];
+	return conn->params.send_size - SMBDIRECT_PAYLOAD_OFFSET;
 }
 
-static struct smbdirect_buffer *buffer_at(const struct smbdirect_tx *tx, u32 ahead)
+/* The bytes that an earlier call left in a slot. */
+static u32 bytes_held(const struct smbdirect_tx *tx)
 {
-	if (!tx->use_large)
-		return &slot_at(tx, ahead)->buf;
-	return &tx->buffers[wrap(tx->next_buffer + ahead, tx->large.size)];
+	if (list_empty(&tx->filling))
+		return 0;
+	return list_first_entry(&tx->filling, struct smbdirect_slot, node)->filled;
 }
 
-/* In fragments, of any size. */
-static u32 send_room(const struct smbdirect_conn *conn)
+/* In fragments. */
+static u32 room_in(const struct smbdirect_conn *conn, const struct smbdirect_pool *pool)
 {
 	lockdep_assert_held(&conn->lock);
-	return min3(smbdirect_share_room(&conn->tx->share), smbdirect_share_room(&conn->tx->large),
-		    smbdirect_credits_usable(&conn->credits));
+	return min(smbdirect_slots_room(conn, pool) + !list_empty(&conn->tx->filling),
+		   smbdirect_credits_usable(&conn->credits));
 }
 
-/* Counts @slot's request, and decides whether it is signalled. */
-static void count_send(struct smbdirect_conn *conn, struct smbdirect_slot *slot, bool signal)
+/* For the open message or, with none, for one of any length. */
+static bool has_room(const struct smbdirect_conn *conn)
 {
-	struct smbdirect_tx *tx = conn->tx;
-	struct smbdirect_share *large = &tx->large;
-
 	lockdep_assert_held(&conn->lock);
-	if (tx->use_large) {
-		tx->next_buffer = wrap(tx->next_buffer + 1, large->size);
-		large->head++;
-		signal |= large->head - large->signalled >= large->size / 2;
-	}
-	tx->next = wrap(tx->next + 1, tx->share.size);
-	slot->large_tail = large->head;
-
-	/* Signal before room runs out, so that it comes back. */
-	signal |= !send_room(conn) || smbdirect_share_room(&tx->share) == 1;
-	smbdirect_share_take(conn, &tx->share, &slot->wr, &slot->mark, signal);
-	if (slot->wr.send_flags & IB_SEND_SIGNALED)
-		large->signalled = large->head;
+	if (conn->tx->msg)
+		return room_in(conn, conn->tx->pool);
+	return room_in(conn, pool_for(conn, 0)) && room_in(conn, pool_for(conn, SIZE_MAX));
 }
 
-/* Makes the next slot, with whatever is in it, a work request. */
-static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn)
+/* Makes @slot, with whatever is in it, a WR. */
+static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, struct smbdirect_slot *slot,
+				       bool ends_chain)
 {
 	struct smbdirect_tx *tx = conn->tx;
-	struct smbdirect_slot *slot = slot_at(tx, 0);
-	struct smbdirect_buffer *buf = buffer_at(tx, 0);
 	struct smbdirect_header hdr = {
 		.credits_requested = conn->params.send_credits,
 		.flags = smbdirect_keepalive_send(&conn->keepalive),
@@ -97,23 +67,21 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn)
 		.data_length = slot->filled,
 	};
 	bool last = hdr.data_length && !hdr.remaining_length;
+	struct ib_send_wr *wr = &slot->wr.wr;
+	u32 length;
 
 	lockdep_assert_held(&conn->lock);
 	hdr.credits_granted = smbdirect_credits_spend(&conn->credits, hdr.data_length,
 						      hdr.remaining_length);
 	tx->due = hdr.remaining_length;
-	slot->filled = 0;
-	slot->sge.addr = buf->dma;
-	slot->sge.length = smbdirect_header_encode(buf->data, &hdr);
-	ib_dma_sync_single_for_device(conn->device, buf->dma, slot->sge.length, DMA_TO_DEVICE);
+	length = smbdirect_header_encode(smbdirect_buffer_start(&slot->buf), &hdr);
 
-	slot->wr.opcode = last && tx->invalidate ? IB_WR_SEND_WITH_INV : IB_WR_SEND;
-	slot->wr.ex.invalidate_rkey = tx->token;
-	/*
-	 * siw hands TCP the very pages of an unsignalled Send, to keep after it
-	 * has completed, unless they are slab.
-	 */
-	count_send(conn, slot, buf->size > KMALLOC_MAX_CACHE_SIZE);
+	slot->mark.cqe.done = smbdirect_send_done;
+	wr->opcode = last && tx->invalidate ? IB_WR_SEND_WITH_INV : IB_WR_SEND;
+	wr->ex.invalidate_rkey = tx->token;
+	/* An end that only grants, or that has run dry, has to measure the path too. */
+	smbdirect_slot_commit(conn, slot, length, ends_chain,
+			      !hdr.data_length || !smbdirect_credits_usable(&conn->credits));
 
 	if (hdr.data_length) {
 		conn->stats.sent_fragments++;
@@ -124,21 +92,50 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn)
 	conn->stats.sent_bytes += hdr.data_length;
 	conn->stats.sent_messages += last;
 	trace_smbdirect_send(conn, &hdr);
-	return &slot->wr;
+	return wr;
 }
 
-/* Posts the next @count slots as one chain. */
+static void take_slot(struct smbdirect_conn *conn, struct smbdirect_pool *pool)
+{
+	lockdep_assert_held(&conn->lock);
+	list_add_tail(&smbdirect_slot_take(conn, pool)->node, &conn->tx->filling);
+}
+
+/* Posts the first @count slots that have been taken, as one chain. */
 static int post_slots(struct smbdirect_conn *conn, u32 count)
 {
 	struct ib_send_wr *first, **link = &first;
+	struct smbdirect_slot *slot;
 
 	lockdep_assert_held(&conn->lock);
 	while (count--) {
-		*link = prepare_send(conn);
+		slot = list_first_entry(&conn->tx->filling, struct smbdirect_slot, node);
+		*link = prepare_send(conn, slot, !count);
 		link = &(*link)->next;
 	}
-	*link = NULL;
 	return smbdirect_queue_post_send(conn, first);
+}
+
+static void wake_senders(struct smbdirect_conn *conn)
+{
+	struct smbdirect_tx *tx = conn->tx;
+
+	lockdep_assert_held(&conn->lock);
+	if (tx->waiters)
+		smbdirect_wake(conn, &conn->tx_wait);
+	if (!has_room(conn))
+		return;
+
+	if (!tx->msg || tx->wanted)
+		tx->stalled_at = 0;
+	if (tx->wanted && !tx->busy) {
+		tx->wanted = false;
+		smbdirect_notify(conn);
+	}
+	if (tx->turn_wanted && !tx->msg) {
+		tx->turn_wanted = false;
+		smbdirect_notify(conn);
+	}
 }
 
 /*
@@ -152,83 +149,97 @@ static int post_slots(struct smbdirect_conn *conn, u32 count)
 void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 {
 	struct smbdirect_tx *tx = conn->tx;
+	struct smbdirect_pool *pool = tx->msg ? tx->pool : pool_for(conn, 0);
 
 	lockdep_assert_held(&conn->lock);
-	if (conn->error || !send_room(conn))
+	if (conn->error || !smbdirect_credits_usable(&conn->credits))
 		return;
-
-	if (!tx->msg || tx->wanted)
-		tx->stalled_at = 0;
-	if (tx->waiters)
-		smbdirect_wake(conn, &conn->tx_wait);
-	if (tx->wanted && !tx->busy) {
-		tx->wanted = false;
-		smbdirect_notify(conn);
-	}
-	if (tx->turn_wanted && !tx->msg) {
-		tx->turn_wanted = false;
-		smbdirect_notify(conn);
-	}
+	wake_senders(conn);
 
 	if (!conn->keepalive.message_due && !smbdirect_credits_grant_due(&conn->credits))
 		return;
-	if (tx->msg ? tx->busy : tx->waiters)
+	if ((tx->msg ? tx->busy : tx->waiters) || !room_in(conn, pool))
 		return;
-	if (!tx->msg || interrupt)
+	if (!tx->msg || interrupt) {
+		if (list_empty(&tx->filling))
+			take_slot(conn, pool);
 		post_slots(conn, 1);
-	else if (!timer_pending(&tx->pause_timer))
+	} else if (!timer_pending(&tx->pause_timer)) {
 		mod_timer(&tx->pause_timer, jiffies + PAUSE_DELAY);
+	}
 }
 
-static void send_done(struct ib_cq *cq, struct ib_wc *wc)
+void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct smbdirect_slot *slot = container_of(wc->wr_cqe, struct smbdirect_slot, mark.cqe);
 	struct smbdirect_conn *conn = cq->cq_context;
 
 	guard(spinlock_irqsave)(&conn->lock);
-	if (!smbdirect_queue_check(conn, wc, "a Send"))
+	if (!smbdirect_queue_check(conn, wc, slot->wr.wr.opcode == IB_WR_RDMA_WRITE ?
+				   "an RDMA Write" : "a Send"))
 		return;
 
-	conn->tx->share.tail = slot->mark.tail;
-	conn->tx->large.tail = slot->large_tail;
+	smbdirect_queue_note_round_trip(conn, slot->posted_ns);
+	smbdirect_slots_retire(conn, slot->place);
 	smbdirect_send_kick(conn, false);
 }
 
 bool smbdirect_send_writable(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	if (send_room(conn) && !conn->tx->busy)
+	if (!conn->tx->busy && has_room(conn))
 		return true;
 	conn->tx->wanted = true;
 	return false;
 }
 
-/* Returns how many slots are ready to post. */
+/* Returns how many slots are ready to post. Only the last can be left out. */
 static int fill_slots(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
-		      struct iov_iter *from, u32 slots)
+		      struct iov_iter *from)
 {
-	u32 capacity = conn->params.send_size - SMBDIRECT_PAYLOAD_OFFSET;
-	u32 ready;
+	u32 capacity = fragment_capacity(conn), count;
+	struct smbdirect_slot *slot;
+	int ready = 0;
 
-	for (ready = 0; ready < slots && iov_iter_count(from); ready++) {
-		struct smbdirect_slot *slot = slot_at(conn->tx, ready);
-		void *payload = buffer_at(conn->tx, ready)->data + SMBDIRECT_PAYLOAD_OFFSET;
-		u32 count = min_t(size_t, capacity - slot->filled, iov_iter_count(from));
-
-		if (!copy_from_iter_full(payload + slot->filled, count, from))
+	list_for_each_entry(slot, &conn->tx->filling, node) {
+		count = min_t(size_t, capacity - slot->filled, iov_iter_count(from));
+		if (smbdirect_buffer_copy(&slot->buf, SMBDIRECT_PAYLOAD_OFFSET + slot->filled,
+					  count, from) < count)
 			return -EFAULT;
 		slot->filled += count;
 		msg->done += count;
-		if (slot->filled < capacity && msg->done < msg->length)
-			break;
+		ready += slot->filled == capacity || msg->done == msg->length;
 	}
 	return ready;
 }
 
-static bool may_go(const struct smbdirect_conn *conn, const struct smbdirect_msg *msg)
+/* The slots that @count more bytes of the open message, or of a new one, can use now. */
+static u32 slots_wanted(const struct smbdirect_conn *conn, size_t count)
 {
+	u32 capacity = fragment_capacity(conn);
+
 	lockdep_assert_held(&conn->lock);
-	return (msg->done || !conn->tx->msg) && send_room(conn);
+	count += bytes_held(conn->tx);
+	if (likely(count <= capacity))
+		return min(smbdirect_credits_usable(&conn->credits), 1U);
+	return min3(DIV_ROUND_UP((u32)count, capacity), smbdirect_credits_usable(&conn->credits),
+		    CHAIN);
+}
+
+/* Can @msg go on, with @count more bytes? May drop the lock, to make slots. */
+static bool find_way(struct smbdirect_conn *conn, const struct smbdirect_msg *msg, size_t count)
+{
+	struct smbdirect_pool *pool = pool_for(conn, msg->length ?: count);
+	struct smbdirect_tx *tx = conn->tx;
+	u32 wanted;
+
+	lockdep_assert_held(&conn->lock);
+	if (!msg->done && tx->msg)
+		return false;
+	wanted = slots_wanted(conn, count);
+	if (wanted)
+		smbdirect_slots_grow(conn, pool, wanted - !list_empty(&tx->filling));
+	return !conn->error && (msg->done || !tx->msg) && room_in(conn, pool);
 }
 
 /* When a sender who finds no way now is to give up. */
@@ -246,7 +257,7 @@ static unsigned long stall_deadline(struct smbdirect_conn *conn)
 static bool owner_is_stuck(const struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	return conn->tx->msg && conn->tx->wanted && !send_room(conn);
+	return conn->tx->msg && conn->tx->wanted && !has_room(conn);
 }
 
 static int fail_stalled(struct smbdirect_conn *conn)
@@ -274,9 +285,9 @@ static void stall_expired(struct timer_list *timer)
 		smbdirect_notify(conn);
 }
 
-/* Waits until @msg may use the ring and there is room in it. */
+/* Waits until it is the turn of @msg, and there is room for it. */
 static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
-			      long *timeout)
+			      size_t count, long *timeout)
 {
 	unsigned long deadline = stall_deadline(conn);
 	u64 progress = conn->stats.sent_fragments;
@@ -295,7 +306,7 @@ static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirec
 		deadline = jiffies + smbdirect_stall_limit(conn);
 
 	tx->waiters++;
-	while (!ret && !conn->error && !may_go(conn, msg)) {
+	while (!ret && !find_way(conn, msg, count) && !conn->error) {
 		long allowed, unused;
 
 		if (progress != conn->stats.sent_fragments) {
@@ -347,7 +358,7 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 		     struct iov_iter *from)
 {
 	struct smbdirect_tx *tx = conn->tx;
-	u32 slots = min(send_room(conn), CHAIN);
+	u32 slots;
 	int ready;
 
 	lockdep_assert_held(&conn->lock);
@@ -356,14 +367,20 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 		msg->length = msg->length ?: iov_iter_count(from);
 		tx->msg = msg;
 		tx->due = msg->length;
-		tx->use_large = msg->length > SMALL_SIZE - SMBDIRECT_PAYLOAD_OFFSET;
+		tx->pool = pool_for(conn, msg->length);
 	}
 	tx->busy = true;
 	tx->invalidate = msg->invalidate;
 	tx->token = msg->token;
 
+	/* Half of a pool is filled while the other half is on its way. */
+	slots = min3(slots_wanted(conn, iov_iter_count(from)), room_in(conn, tx->pool),
+		     max(tx->pool->owned / 2, 1U));
+	for (slots -= !list_empty(&tx->filling); slots; slots--)
+		take_slot(conn, tx->pool);
+
 	spin_unlock_irq(&conn->lock);
-	ready = fill_slots(conn, msg, from, slots);
+	ready = fill_slots(conn, msg, from);
 	spin_lock_irq(&conn->lock);
 
 	if (conn->error)
@@ -379,13 +396,14 @@ static int check_msg(const struct smbdirect_conn *conn, const struct smbdirect_m
 {
 	const struct smbdirect_tx *tx = conn->tx;
 	size_t length = msg->length ?: count;
+	int ret = smbdirect_conn_unusable(conn);
 
 	lockdep_assert_held(&conn->lock);
-	if (conn->error)
-		return conn->error;
+	if (ret)
+		return ret;
 	if (msg->done) {
 		if (tx->msg != msg || tx->busy ||
-		    msg->length - msg->done != tx->due - slot_at(tx, 0)->filled)
+		    msg->length - msg->done != tx->due - bytes_held(tx))
 			return -EINVAL;
 	} else if (length > conn->params.max_send_message) {
 		return -EMSGSIZE;
@@ -416,8 +434,8 @@ ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
 	if (owner)
 		tx->busy = true;
 	while (!ret && iov_iter_count(from)) {
-		if (!may_go(conn, msg))
-			ret = wait_for_send_room(conn, msg, &timeout);
+		if (!find_way(conn, msg, iov_iter_count(from)))
+			ret = wait_for_send_room(conn, msg, iov_iter_count(from), &timeout);
 		if (!ret) {
 			owner = true;
 			ret = send_some(conn, msg, from);
@@ -425,10 +443,8 @@ ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
 	}
 	if (owner) {
 		tx->busy = false;
-		if (!tx->due) {
+		if (!tx->due)
 			tx->msg = NULL;
-			tx->use_large = false;
-		}
 		if (unlikely(conn->error))
 			smbdirect_wake(conn, &conn->wait);
 	}
@@ -443,12 +459,16 @@ EXPORT_SYMBOL_GPL(smbdirect_conn_send);
 /* After the error. Waits for the last sender to leave. */
 void smbdirect_send_stop(struct smbdirect_conn *conn)
 {
+	struct smbdirect_slot *slot, *next;
+
 	timer_shutdown_sync(&conn->tx->pause_timer);
 	timer_shutdown_sync(&conn->tx->stall_timer);
 
 	guard(spinlock_irq)(&conn->lock);
 	while (conn->tx->busy)
 		smbdirect_wait(conn);
+	list_for_each_entry_safe(slot, next, &conn->tx->filling, node)
+		smbdirect_slot_return(conn, slot);
 }
 
 static void pause_expired(struct timer_list *timer)
@@ -462,68 +482,7 @@ static void pause_expired(struct timer_list *timer)
 void smbdirect_send_init(struct smbdirect_conn *conn)
 {
 	conn->tx->conn = conn;
+	INIT_LIST_HEAD(&conn->tx->filling);
 	timer_setup(&conn->tx->pause_timer, pause_expired, 0);
 	timer_setup(&conn->tx->stall_timer, stall_expired, 0);
-}
-
-/* An eighth of the budget goes to the slots, and the rest to large buffers. */
-static u32 count_slots(u32 budget, u32 most)
-{
-	return clamp(budget / 8 / SMALL_SIZE, MIN_SLOTS, most);
-}
-
-static u32 count_large(u32 budget, u32 size, u32 slots)
-{
-	return clamp_t(u32, (budget - budget / 8) / kmalloc_size_roundup(size), MIN_SLOTS, slots);
-}
-
-u64 smbdirect_send_cost(const struct smbdirect_options *options)
-{
-	u32 slots = count_slots(options->send_buffer_size, SMBDIRECT_MAX_SENDS);
-	u32 large = count_large(options->send_buffer_size, options->send_size, slots);
-
-	return slots * smbdirect_cost_buffer(SMALL_SIZE) +
-	       large * smbdirect_cost_buffer(options->send_size);
-}
-
-int smbdirect_send_create(struct smbdirect_conn *conn)
-{
-	u32 budget = conn->options.send_buffer_size;
-	u32 size = conn->params.send_size;
-	struct smbdirect_tx *tx = conn->tx;
-	int ret = 0;
-	u32 i;
-
-	tx->share.size = count_slots(budget, conn->queue->send_wrs);
-	tx->large.size = count_large(budget, size, tx->share.size);
-	tx->slots = kvcalloc(tx->share.size, sizeof(*tx->slots), GFP_KERNEL);
-	tx->buffers = kvcalloc(tx->large.size, sizeof(*tx->buffers), GFP_KERNEL);
-	if (!tx->slots || !tx->buffers)
-		return -ENOMEM;
-
-	for (i = 0; !ret && i < tx->share.size; i++) {
-		struct smbdirect_slot *slot = &tx->slots[i];
-
-		slot->mark.cqe.done = send_done;
-		slot->sge.lkey = conn->pd->local_dma_lkey;
-		slot->wr.sg_list = &slot->sge;
-		slot->wr.num_sge = 1;
-		ret = smbdirect_buffer_alloc(conn, &slot->buf, SMALL_SIZE, DMA_TO_DEVICE);
-	}
-	for (i = 0; !ret && i < tx->large.size; i++)
-		ret = smbdirect_buffer_alloc(conn, &tx->buffers[i], size, DMA_TO_DEVICE);
-	return ret;
-}
-
-void smbdirect_send_destroy(struct smbdirect_conn *conn)
-{
-	struct smbdirect_tx *tx = conn->tx;
-	u32 i;
-
-	for (i = 0; tx->slots && i < tx->share.size; i++)
-		smbdirect_buffer_free(conn, &tx->slots[i].buf, DMA_TO_DEVICE);
-	for (i = 0; tx->buffers && i < tx->large.size; i++)
-		smbdirect_buffer_free(conn, &tx->buffers[i], DMA_TO_DEVICE);
-	kvfree(tx->slots);
-	kvfree(tx->buffers);
 }

@@ -4,18 +4,13 @@
 
 #include <linux/timer.h>
 
-#include "queue.h"
+#include "slots.h"
 
 /* Under conn->lock, but for the slots that a busy sender is filling. */
 struct smbdirect_tx {
-	struct smbdirect_share share;
-	struct smbdirect_slot *slots;
-	u32 next;			/* the slot to post next */
-	struct smbdirect_share large;	/* counts @buffers as @share does slots */
-	struct smbdirect_buffer *buffers;
-	u32 next_buffer;
-	bool use_large;			/* the open message needs them */
-	const struct smbdirect_msg *msg;	/* owns the ring; only compared */
+	struct smbdirect_pool *pool;	/* of the open message */
+	struct list_head filling;	/* between two calls, at most one slot */
+	const struct smbdirect_msg *msg;	/* is open; only compared */
 	u32 due;			/* its bytes not yet posted */
 	u32 token;
 	bool invalidate;
@@ -31,9 +26,7 @@ struct smbdirect_tx {
 };
 
 void smbdirect_send_init(struct smbdirect_conn *conn);
-u64 smbdirect_send_cost(const struct smbdirect_options *options);
-int smbdirect_send_create(struct smbdirect_conn *conn);
-void smbdirect_send_destroy(struct smbdirect_conn *conn);
+void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc);
 bool smbdirect_send_writable(struct smbdirect_conn *conn);
 void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt);
 void smbdirect_send_stop(struct smbdirect_conn *conn);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* From an iterator to a scatter list. */
 
+#include <linux/bvec.h>
 #include <linux/scatterlist.h>
 
 #include "queue.h"
@@ -10,7 +11,7 @@
 bool smbdirect_iter_supported(const struct iov_iter *iter)
 {
 	return iov_iter_is_kvec(iter) || iov_iter_is_bvec(iter) ||
-	       iov_iter_is_folioq(iter);
+	       iov_iter_is_folioq(iter) || iov_iter_is_xarray(iter);
 }
 
 /*
@@ -64,3 +65,54 @@ int smbdirect_sg_fill(const struct smbdirect_conn *conn, struct iov_iter *iter,
 	*length = taken;
 	return nents;
 }
+
+/* An MR takes another page unless that would leave a gap, as in ib_sg_to_pages(). */
+int smbdirect_region_count(struct smbdirect_conn *conn, const struct iov_iter *iter)
+{
+	struct iov_iter rest = *iter;
+	u32 pages = 0, count = 0;
+	phys_addr_t end = 0;
+	int ret;
+
+	if (!smbdirect_iter_supported(iter))
+		return -EINVAL;
+	ret = smbdirect_conn_unusable(conn);
+	if (ret)
+		return ret;
+
+	while (iov_iter_count(&rest)) {
+		struct scatterlist page;
+		u32 length = PAGE_SIZE;
+		phys_addr_t start;
+
+		ret = smbdirect_sg_fill(conn, &rest, &page, 1, &length);
+		if (ret < 0)
+			return ret;
+		start = sg_phys(&page);
+		if (!count || pages == conn->params.max_region_pages ||
+		    (start != end && offset_in_page(start | end))) {
+			count++;
+			pages = 1;
+		} else if (!offset_in_page(start)) {
+			pages++;
+		}
+		end = start + length;
+	}
+	return count;
+}
+EXPORT_SYMBOL_GPL(smbdirect_region_count);
+
+void smbdirect_iter_from_sg(struct iov_iter *iter, unsigned int direction, struct bio_vec *vecs,
+			    struct scatterlist *list, unsigned int nents)
+{
+	struct scatterlist *sg;
+	size_t length = 0;
+	unsigned int i;
+
+	for_each_sg(list, sg, nents, i) {
+		bvec_set_page(&vecs[i], sg_page(sg), sg->length, sg->offset);
+		length += sg->length;
+	}
+	iov_iter_bvec(iter, direction, vecs, nents, length);
+}
+EXPORT_SYMBOL_GPL(smbdirect_iter_from_sg);

@@ -3,64 +3,52 @@
  * RDMA Read and Write, on the kernel's rdma_rw.
  *
  * A transfer is cut into operations, each within one descriptor and small enough
- * for one memory region and half the transfers' share of the send queue. They
- * are posted as room allows and reaped in order, so no transfer is too large.
+ * for one MR and half the transfers' share of the send queue. They are posted as
+ * room allows and reaped in order, so no transfer is too large. Nothing here
+ * waits: a transfer's driver, which is its caller or async.c, advances it each
+ * time that it is woken.
  *
- * The caller counts as a user of the QP only while it prepares an operation, and
+ * The driver counts as a user of the QP only while it prepares an operation, and
  * from its success until it is reaped. Once nothing may be posted, those still
  * posted are the teardown's, which ends them when the device has stopped.
  */
 
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <rdma/rw.h>
 
 #include "../core/internals.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
-#include "../protocol/descriptors.h"
 #include "queue.h"
 #include "sg.h"
 #include "transfer.h"
 
-/* The most that rdma_rw puts in one of its regions. */
+/* The most that rdma_rw puts in one of its MRs. */
 #define MAX_OP_PAGES	256U
 
-/* With a region: invalidate it, register it, transfer. */
+/* With an MR: invalidate it, register it, transfer. */
 #define MR_OP_WRS	3U
 
-struct transfer {
-	struct smbdirect_conn *conn;
-	enum dma_data_direction dir;
-	u32 sge;			/* entries in each request; 0 if no limit */
-	u32 max_pages;			/* in each operation */
-	struct list_head ops;		/* posted and not yet reaped */
-};
+/* Beside 0 and an errno: the transfer will be woken. */
+#define MUST_WAIT	1
 
-struct op {
-	struct list_head node;		/* on the transfer's list */
-	struct list_head posted_node;	/* on the connection's, until complete */
-	struct completion done;
-	bool succeeded;
-	bool aborted;			/* the teardown has destroyed @ctx */
-	enum dma_data_direction dir;
-	struct ib_cqe cqe;
-	struct rdma_rw_ctx ctx;
-	u32 wrs;
-	u32 length;
-	int nents;
-	struct scatterlist sg[];
-};
-
-static bool is_read(const struct transfer *t)
+static bool is_read(const struct smbdirect_transfer *t)
 {
 	return t->dir == DMA_FROM_DEVICE;
 }
 
+static void end_op(struct smbdirect_op *op)
+{
+	lockdep_assert_held(&op->transfer->conn->lock);
+	list_del(&op->posted_node);
+	op->done = true;
+	op->transfer->wake(op->transfer);
+}
+
 static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 {
+	struct smbdirect_op *op = container_of(wc->wr_cqe, struct smbdirect_op, cqe);
 	struct smbdirect_conn *conn = cq->cq_context;
-	struct op *op = container_of(wc->wr_cqe, struct op, cqe);
 
 	guard(spinlock_irqsave)(&conn->lock);
 	op->succeeded = smbdirect_queue_check(conn, wc, "an RDMA Read or Write");
@@ -69,8 +57,7 @@ static void op_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	conn->transfers->completed++;
 	conn->users++;
-	list_del(&op->posted_node);
-	complete(&op->done);
+	end_op(op);
 }
 
 /*
@@ -79,47 +66,97 @@ static void op_done(struct ib_cq *cq, struct ib_wc *wc)
  */
 void smbdirect_transfers_detach(struct smbdirect_conn *conn)
 {
-	struct op *op;
+	struct smbdirect_op *op;
 
 	list_for_each_entry(op, &conn->transfers->posted, posted_node)
-		rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, 0, op->dir);
+		rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, 0,
+				    op->transfer->dir);
 }
 
 /* After the QP and the CQ have gone. */
 void smbdirect_transfers_abort(struct smbdirect_conn *conn)
 {
-	struct op *op, *next;
+	struct smbdirect_op *op, *next;
 
 	list_for_each_entry_safe(op, next, &conn->transfers->posted, posted_node) {
-		ib_dma_unmap_sg(conn->device, op->sg, op->nents, op->dir);
-		list_del(&op->posted_node);
+		ib_dma_unmap_sg(conn->device, op->sg, op->nents, op->transfer->dir);
+		guard(spinlock_irq)(&conn->lock);
 		op->aborted = true;
-		complete(&op->done);
+		end_op(op);
 	}
 }
 
-static bool reserve_op(struct transfer *t, const struct op *op)
+/* Room has come back, and each that gets some wakes the next; or the connection has ended. */
+void smbdirect_transfers_kick(struct smbdirect_conn *conn)
 {
-	struct smbdirect_transfers *left = t->conn->transfers;
+	struct smbdirect_transfer *t;
 
-	lockdep_assert_held(&t->conn->lock);
-	if (left->wrs < op->wrs || left->contexts < left->use_mrs || left->reads < is_read(t))
-		return false;
-	left->wrs -= op->wrs;
-	left->contexts -= left->use_mrs;
-	left->reads -= is_read(t);
-	t->conn->users++;
-	return true;
+	lockdep_assert_held(&conn->lock);
+	list_for_each_entry(t, &conn->transfers->waiting, waiting_node) {
+		t->wake(t);
+		if (!conn->error)
+			break;
+	}
 }
 
-static void unreserve_op(struct transfer *t, const struct op *op)
+static void stop_waiting(struct smbdirect_transfer *t)
+{
+	lockdep_assert_held(&t->conn->lock);
+	if (list_empty(&t->waiting_node))
+		return;
+	list_del_init(&t->waiting_node);
+	smbdirect_transfers_kick(t->conn);
+}
+
+/* The rule of rdma_rw_io_needs_mr(). */
+static bool may_use_mr(const struct smbdirect_transfer *t, const struct smbdirect_op *op)
+{
+	const struct smbdirect_conn *conn = t->conn;
+	u32 most = conn->device->attrs.max_sgl_rd;
+
+	lockdep_assert_held(&conn->lock);
+	if (conn->transfers->all_use_mrs)
+		return true;
+	return is_read(t) &&
+	       (conn->params.fabric == SMBDIRECT_FABRIC_IWARP || (most && op->nents > most));
+}
+
+/* On success the caller is a user. */
+static int reserve_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 {
 	struct smbdirect_conn *conn = t->conn;
 	struct smbdirect_transfers *left = conn->transfers;
 
 	guard(spinlock_irq)(&conn->lock);
+	if (conn->error)
+		return conn->error;
+
+	op->uses_mr = may_use_mr(t, op);
+	op->wrs = t->sge ? DIV_ROUND_UP(op->nents, t->sge) : 1;
+	if (op->uses_mr)
+		op->wrs = max(op->wrs, MR_OP_WRS);
+	if ((!list_empty(&left->waiting) && !list_is_first(&t->waiting_node, &left->waiting)) ||
+	    left->wrs < op->wrs || left->contexts < op->uses_mr || left->reads < is_read(t)) {
+		if (list_empty(&t->waiting_node))
+			list_add_tail(&t->waiting_node, &left->waiting);
+		return MUST_WAIT;
+	}
+	left->wrs -= op->wrs;
+	left->contexts -= op->uses_mr;
+	left->reads -= is_read(t);
+	conn->users++;
+	stop_waiting(t);
+	return 0;
+}
+
+static void unreserve_op(struct smbdirect_transfer *t, const struct smbdirect_op *op)
+{
+	struct smbdirect_conn *conn = t->conn;
+	struct smbdirect_transfers *left = conn->transfers;
+
+	lockdep_assert_held(&conn->lock);
 	left->wrs += op->wrs;
-	left->contexts += left->use_mrs;
+	left->contexts += op->uses_mr;
 	left->reads += is_read(t);
 	if (op->succeeded && is_read(t))
 		conn->stats.rdma_read_bytes += op->length;
@@ -127,75 +164,75 @@ static void unreserve_op(struct transfer *t, const struct op *op)
 		conn->stats.rdma_write_bytes += op->length;
 	if (!op->aborted)
 		smbdirect_conn_leave(conn);
-	smbdirect_wake(conn, &conn->wait);
+	smbdirect_transfers_kick(conn);
 	/* The probe may have been waiting for a Read's place. */
+	if (is_read(t))
+		smbdirect_wake(conn, &conn->wait);
 	smbdirect_conn_review_linger(conn);
 }
 
-/* Waits for the oldest operation, and frees it. */
-static int reap_op(struct transfer *t)
+static void free_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 {
-	struct op *op = list_first_entry(&t->ops, struct op, node);
-	struct smbdirect_conn *conn = t->conn;
-	int ret;
-
-	wait_for_completion(&op->done);
-	ret = op->succeeded ? 0 : smbdirect_conn_error(conn);
-	if (!op->aborted)
-		rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg,
-				    op->nents, t->dir);
-	unreserve_op(t, op);
-	list_del(&op->node);
-	kfree(op);
-	return ret;
+	if (op == &t->own_op)
+		op->transfer = NULL;
+	else
+		kfree(op);
 }
 
-/*
- * Room comes back only when it is reaped, so never sleep on any of our own. On
- * success the caller is a user.
- */
-static int wait_for_op_room(struct transfer *t, const struct op *op)
+static void reap_ops(struct smbdirect_transfer *t)
 {
 	struct smbdirect_conn *conn = t->conn;
+	struct smbdirect_op *op, *next;
+
+	if (list_empty(&t->ops))
+		return;
 
 	guard(spinlock_irq)(&conn->lock);
-	while (!conn->error && !reserve_op(t, op)) {
-		if (list_empty(&t->ops)) {
-			smbdirect_wait(conn);
-			continue;
+	list_for_each_entry_safe(op, next, &t->ops, node) {
+		if (!op->done)
+			break;
+		if (!op->aborted) {
+			spin_unlock_irq(&conn->lock);
+			rdma_rw_ctx_destroy(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg,
+					    op->nents, t->dir);
+			spin_lock_irq(&conn->lock);
 		}
-		spin_unlock_irq(&conn->lock);
-		reap_op(t);
-		spin_lock_irq(&conn->lock);
+		if (!op->succeeded && !t->error)
+			t->error = conn->error;
+		unreserve_op(t, op);
+		list_del(&op->node);
+		free_op(t, op);
 	}
-	return conn->error;
 }
 
-static struct op *build_op(struct transfer *t, struct iov_iter *iter, u32 length)
+/* Makes @t->next. With no memory, it has to wait for the transfer's own operation. */
+static int build_op(struct smbdirect_transfer *t)
 {
-	u32 pages = min_t(u32, DIV_ROUND_UP(length, PAGE_SIZE) + 1, t->max_pages);
-	struct op *op = kmalloc(struct_size(op, sg, pages), GFP_KERNEL | __GFP_NOWARN);
+	u32 pages = min_t(u32, DIV_ROUND_UP(t->piece.length, PAGE_SIZE) + 1, t->max_pages);
+	struct smbdirect_op *op = NULL;
+	struct scatterlist *sg;
 
-	if (!op)
-		return ERR_PTR(-ENOMEM);
-
-	memset(op, 0, sizeof(*op));
-	op->dir = t->dir;
-	op->length = length;
-	op->nents = smbdirect_sg_fill(t->conn, iter, op->sg, pages, &op->length);
-	if (op->nents < 0) {
-		kfree(op);
-		return ERR_PTR(-EFAULT);
+	while (pages > SMBDIRECT_OWN_OP_PAGES || t->own_op.transfer) {
+		op = kmalloc(sizeof(*op) + pages * sizeof(*sg), GFP_KERNEL | __GFP_NOWARN);
+		if (op)
+			break;
+		if (pages <= SMBDIRECT_OWN_OP_PAGES)
+			return MUST_WAIT;
+		pages /= 2;
+		t->max_pages = pages;
 	}
-	op->wrs = t->sge ? DIV_ROUND_UP(op->nents, t->sge) : 1;
-	if (t->conn->transfers->use_mrs)
-		op->wrs = max(op->wrs, MR_OP_WRS);
-	op->cqe.done = op_done;
-	init_completion(&op->done);
-	return op;
+	sg = op ? (struct scatterlist *)(op + 1) : t->own_sg;
+	op = op ?: &t->own_op;
+	*op = (struct smbdirect_op) {
+		.transfer = t, .length = t->piece.length, .sg = sg, .cqe.done = op_done,
+	};
+	t->next = op;
+	t->rest = t->iter;
+	op->nents = smbdirect_sg_fill(t->conn, &t->rest, sg, pages, &op->length);
+	return min(op->nents, 0);
 }
 
-static int post_op(struct transfer *t, struct op *op)
+static int post_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 {
 	struct smbdirect_conn *conn = t->conn;
 	struct ib_send_wr *first, *wr;
@@ -204,6 +241,8 @@ static int post_op(struct transfer *t, struct op *op)
 	list_add_tail(&op->node, &t->ops);
 
 	guard(spinlock_irq)(&conn->lock);
+	if (!is_read(t) && first->opcode == IB_WR_RDMA_WRITE)
+		conn->transfers->all_use_mrs = false;
 	for (wr = first; wr->next; wr = wr->next) {
 		/* The first to fail knows why; the last is only flushed. */
 		wr->wr_cqe = &conn->queue->unsignalled_cqe;
@@ -222,105 +261,156 @@ static int post_op(struct transfer *t, struct op *op)
 	return smbdirect_queue_post_send(conn, first);
 }
 
-/* Starts one operation at the front of @piece, and takes that off it. */
-static int start_op(struct transfer *t, struct iov_iter *iter, struct smbdirect_piece *piece)
+/* Starts one operation at the front of the piece, and takes that off it. */
+static int start_op(struct smbdirect_transfer *t)
 {
 	struct smbdirect_conn *conn = t->conn;
-	struct iov_iter before = *iter;
-	struct op *op;
+	struct smbdirect_op *op;
 	int ret;
 
-	op = build_op(t, iter, piece->length);
-	if (IS_ERR(op))
-		return PTR_ERR(op);
-
-	ret = wait_for_op_room(t, op);
+	ret = t->next ? 0 : build_op(t);
+	if (!ret)
+		ret = reserve_op(t, t->next);
 	if (ret)
-		goto out_free;
+		return ret;
+
+	op = t->next;
+	t->next = NULL;
 	ret = rdma_rw_ctx_init(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, op->nents,
-			       0, piece->address, piece->token, t->dir);
-	/* An MR ends at a gap, and rdma_rw does not say where. Try again with less. */
-	if (ret == -EINVAL && conn->transfers->use_mrs && op->nents > 1) {
+			       0, t->piece.address, t->piece.token, t->dir);
+	if (ret >= 0) {
+		t->iter = t->rest;
+		t->piece.address += op->length;
+		t->piece.length -= op->length;
+		return post_op(t, op);
+	}
+	/*
+	 * An MR ends at a gap, and rdma_rw does not say where; and for one entry it
+	 * may need no memory. So try again with less.
+	 */
+	if (op->nents > 1 && (ret == -ENOMEM || (ret == -EINVAL && op->uses_mr))) {
 		t->max_pages = op->nents / 2;
-		*iter = before;
 		ret = 0;
-		goto out_unreserve;
 	}
-	if (ret < 0)
-		goto out_unreserve;
-
-	piece->address += op->length;
-	piece->length -= op->length;
-	return post_op(t, op);
-
-out_unreserve:
-	unreserve_op(t, op);
-out_free:
-	kfree(op);
+	scoped_guard(spinlock_irq, &conn->lock)
+		unreserve_op(t, op);
+	free_op(t, op);
 	return ret;
 }
 
-static int run_transfer(struct transfer *t, struct iov_iter *iter, struct smbdirect_walk *walk)
+static bool has_more(struct smbdirect_transfer *t)
 {
-	struct smbdirect_conn *conn = t->conn;
-	struct smbdirect_piece piece = {};
-	int ret = 0;
+	return !t->error && (t->piece.length || smbdirect_walk_next(&t->walk, &t->piece));
+}
 
-	t->sge = is_read(t) ? conn->transfers->max_read_sge : conn->transfers->max_write_sge;
-	t->max_pages = min(conn->params.max_region_pages, MAX_OP_PAGES);
-	t->max_pages = min_not_zero(t->max_pages, is_read(t) ? conn->quirks->max_read_pages :
-							       conn->quirks->max_write_pages);
+/* If any of it is still to be posted, it never will be. */
+void smbdirect_transfer_cut_short(struct smbdirect_transfer *t, int error)
+{
+	if (has_more(t))
+		t->error = error;
+}
+
+/* Does what it can. Returns true once it is over, and the device has let go. */
+bool smbdirect_transfer_advance(struct smbdirect_transfer *t)
+{
+	int ret;
+
+	reap_ops(t);
+	while (has_more(t)) {
+		ret = start_op(t);
+		if (ret == MUST_WAIT)
+			return false;
+		t->error = ret;
+	}
+	if (t->next) {
+		free_op(t, t->next);
+		t->next = NULL;
+		guard(spinlock_irq)(&t->conn->lock);
+		stop_waiting(t);
+	}
+	if (!list_empty(&t->ops))
+		return false;
+	trace_smbdirect_transfer(t->conn->id, is_read(t), t->length, t->count, t->error);
+	return true;
+}
+
+/* Fills in all of @t but its callback. @descs has to last as long. */
+int smbdirect_transfer_prepare(struct smbdirect_transfer *t, struct smbdirect_conn *conn,
+			       const struct iov_iter *iter,
+			       const struct smbdirect_descriptor *descs, unsigned int count,
+			       u64 offset, enum dma_data_direction dir)
+{
+	const struct smbdirect_transfers *limits = conn->transfers;
+	bool read = dir == DMA_FROM_DEVICE;
+	int ret;
+
+	if (!smbdirect_iter_supported(iter) || (iov_iter_rw(iter) == READ) != read)
+		return -EINVAL;
+	ret = smbdirect_conn_unusable(conn);
+	if (ret)
+		return ret;
+	if (iov_iter_count(iter) > conn->params.max_transfer_size)
+		return -EMSGSIZE;
+	if (read && !conn->params.initiator_depth)
+		return -EOPNOTSUPP;
+
+	*t = (struct smbdirect_transfer) {
+		.conn = conn,
+		.dir = dir,
+		.length = iov_iter_count(iter),
+		.count = count,
+		.sge = read ? limits->max_read_sge : limits->max_write_sge,
+		.max_pages = min(conn->params.max_region_pages, MAX_OP_PAGES),
+		.iter = *iter,
+		.ops = LIST_HEAD_INIT(t->ops),
+		.waiting_node = LIST_HEAD_INIT(t->waiting_node),
+	};
+	t->max_pages = min_not_zero(t->max_pages, read ? conn->quirks->max_read_pages :
+							 conn->quirks->max_write_pages);
 	if (t->sge)
-		t->max_pages = min(t->max_pages, t->sge * conn->transfers->max_op_wrs);
-
-	while (!ret && (piece.length || smbdirect_walk_next(walk, &piece)))
-		ret = start_op(t, iter, &piece);
-	while (!list_empty(&t->ops)) {
-		int error = reap_op(t);
-
-		ret = ret ?: error;
-	}
-	return ret;
+		t->max_pages = min(t->max_pages, t->sge * limits->max_op_wrs);
+	return smbdirect_walk_init(&t->walk, descs, count, offset, t->length);
 }
 
-static int transfer(struct smbdirect_conn *conn, struct iov_iter *iter,
-		    const struct smbdirect_descriptor *descs, unsigned int count,
-		    u64 offset, enum dma_data_direction dir)
+struct awaited {
+	struct smbdirect_transfer transfer;
+	struct completion woken;
+};
+
+static void wake_caller(struct smbdirect_transfer *t)
 {
-	struct transfer t = { .conn = conn, .dir = dir, .ops = LIST_HEAD_INIT(t.ops) };
-	size_t length = iov_iter_count(iter);
-	struct iov_iter rest = *iter;
-	struct smbdirect_walk walk;
+	complete(&container_of(t, struct awaited, transfer)->woken);
+}
+
+static int transfer_and_wait(struct smbdirect_conn *conn, struct iov_iter *iter,
+			     const struct smbdirect_descriptor *descs, unsigned int count,
+			     u64 offset, enum dma_data_direction dir)
+{
+	struct awaited awaited;
+	struct smbdirect_transfer *t = &awaited.transfer;
 	unsigned int noio;
 	int ret;
 
-	if (!smbdirect_iter_supported(iter) || (iov_iter_rw(iter) == READ) != is_read(&t))
-		return -EINVAL;
-	ret = smbdirect_conn_error(conn);
+	ret = smbdirect_transfer_prepare(t, conn, iter, descs, count, offset, dir);
 	if (ret)
 		return ret;
-	if (length > conn->params.max_transfer_size)
-		return -EMSGSIZE;
-	if (is_read(&t) && !conn->params.initiator_depth)
-		return -EOPNOTSUPP;
-	ret = smbdirect_walk_init(&walk, descs, count, offset, length);
-	if (ret)
-		return ret;
+	init_completion(&awaited.woken);
+	t->wake = wake_caller;
 
 	noio = memalloc_noio_save();
-	ret = run_transfer(&t, &rest, &walk);
+	while (!smbdirect_transfer_advance(t))
+		wait_for_completion(&awaited.woken);
 	memalloc_noio_restore(noio);
-	trace_smbdirect_transfer(conn->id, is_read(&t), length, count, ret);
-	if (!ret)
-		*iter = rest;
-	return ret;
+	if (!t->error)
+		*iter = t->iter;
+	return t->error;
 }
 
 int smbdirect_conn_rdma_read(struct smbdirect_conn *conn, struct iov_iter *to,
 			     const struct smbdirect_descriptor *descs,
 			     unsigned int count, u64 offset)
 {
-	return transfer(conn, to, descs, count, offset, DMA_FROM_DEVICE);
+	return transfer_and_wait(conn, to, descs, count, offset, DMA_FROM_DEVICE);
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_rdma_read);
 
@@ -329,7 +419,7 @@ int smbdirect_conn_rdma_write(struct smbdirect_conn *conn,
 			      const struct smbdirect_descriptor *descs,
 			      unsigned int count, u64 offset)
 {
-	return transfer(conn, from, descs, count, offset, DMA_TO_DEVICE);
+	return transfer_and_wait(conn, from, descs, count, offset, DMA_TO_DEVICE);
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_rdma_write);
 
@@ -337,6 +427,7 @@ void smbdirect_transfers_init(struct smbdirect_conn *conn)
 {
 	conn->transfers->reads = U32_MAX;
 	INIT_LIST_HEAD(&conn->transfers->posted);
+	INIT_LIST_HEAD(&conn->transfers->waiting);
 }
 
 void smbdirect_transfers_create(struct smbdirect_conn *conn)
@@ -350,5 +441,5 @@ void smbdirect_transfers_create(struct smbdirect_conn *conn)
 	/* An iWARP Read always goes through an MR. */
 	if (conn->params.fabric != SMBDIRECT_FABRIC_IWARP)
 		transfers->max_read_sge = conn->qp->max_read_sge;
-	transfers->use_mrs = smbdirect_qp_has_rw_mrs(conn->qp);
+	transfers->all_use_mrs = smbdirect_qp_has_rw_mrs(conn->qp);
 }

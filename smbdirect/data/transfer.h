@@ -2,7 +2,10 @@
 #ifndef _SMBDIRECT_DATA_TRANSFER_H
 #define _SMBDIRECT_DATA_TRANSFER_H
 
+#include <rdma/rw.h>
+
 #include "../core/conn.h"
+#include "../protocol/descriptors.h"
 
 /* What is left for RDMA Reads and Writes; under conn->lock once the connection is up. */
 struct smbdirect_transfers {
@@ -13,13 +16,64 @@ struct smbdirect_transfers {
 	u32 max_write_sge;
 	u32 max_read_sge;		/* 0 if a Read is always one WR */
 	u32 completed;
-	bool use_mrs;			/* rdma_rw may register memory here */
-	struct list_head posted;
+	bool all_use_mrs;		/* as far as we know: force_mr does not show */
+	struct list_head posted;	/* operations */
+	struct list_head waiting;	/* transfers that need room, first come first */
+};
+
+struct smbdirect_op {
+	struct list_head node;		/* on the transfer's list */
+	struct list_head posted_node;	/* on the connection's, until complete */
+	struct smbdirect_transfer *transfer;
+	bool done;			/* under conn->lock */
+	bool succeeded;
+	bool aborted;			/* the teardown has destroyed @ctx */
+	bool uses_mr;
+	u32 wrs;
+	u32 length;
+	int nents;
+	struct scatterlist *sg;
+	struct ib_cqe cqe;
+	struct rdma_rw_ctx ctx;
+};
+
+/* One page at any alignment. */
+#define SMBDIRECT_OWN_OP_PAGES	2
+
+/* Its driver's alone, but for @waiting_node, which is under conn->lock. */
+struct smbdirect_transfer {
+	struct smbdirect_conn *conn;
+	/* Asks for smbdirect_transfer_advance(). Called under conn->lock. */
+	void (*wake)(struct smbdirect_transfer *transfer);
+	int error;
+	enum dma_data_direction dir;
+	u32 length;
+	u32 count;			/* of descriptors */
+	u32 sge;			/* entries in each WR; 0 if no limit */
+	u32 max_pages;			/* in each operation */
+	struct iov_iter iter;		/* what is not yet posted */
+	struct iov_iter rest;		/* what follows @next */
+	struct smbdirect_walk walk;
+	struct smbdirect_piece piece;
+	struct smbdirect_op *next;	/* built, and not yet posted */
+	struct list_head ops;		/* posted, and not yet reaped */
+	struct list_head waiting_node;
+	/* For a short transfer, and for any when memory has run out. */
+	struct smbdirect_op own_op;
+	struct scatterlist own_sg[SMBDIRECT_OWN_OP_PAGES];
 };
 
 void smbdirect_transfers_init(struct smbdirect_conn *conn);
 void smbdirect_transfers_create(struct smbdirect_conn *conn);
+void smbdirect_transfers_kick(struct smbdirect_conn *conn);
 void smbdirect_transfers_detach(struct smbdirect_conn *conn);
 void smbdirect_transfers_abort(struct smbdirect_conn *conn);
+
+int smbdirect_transfer_prepare(struct smbdirect_transfer *t, struct smbdirect_conn *conn,
+			       const struct iov_iter *iter,
+			       const struct smbdirect_descriptor *descs, unsigned int count,
+			       u64 offset, enum dma_data_direction dir);
+void smbdirect_transfer_cut_short(struct smbdirect_transfer *t, int error);
+bool smbdirect_transfer_advance(struct smbdirect_transfer *t);
 
 #endif /* _SMBDIRECT_DATA_TRANSFER_H */

@@ -16,7 +16,7 @@
  */
 static bool requests_are_stuck(struct smbdirect_conn *conn, unsigned long limit)
 {
-	const struct smbdirect_share *sends = &conn->tx->share;
+	const struct smbdirect_share *sends = &conn->slots->share;
 	const struct smbdirect_share *regions = &conn->regions->share;
 	u32 completions = sends->tail + regions->tail + conn->transfers->completed;
 

@@ -6,7 +6,7 @@
  * SMBDIRECT_SPARE_RECEIVES buffers, and posts each again once it has been
  * read. Grants ride on whatever is sent. Read literally, the specification
  * answers every empty message with another, for ever; here one is due only
- * when payload has taken the peer to half its target, or it has run dry.
+ * when payload has taken half the peer's target or a whole batch, or it has run dry.
  *
  * The last credit is spent only on a message that grants one, so the two ends
  * are never both dry. The spares allow that when the peer is at its target or
@@ -19,9 +19,11 @@
 #include "credits.h"
 
 #define MAX_REPOST_BATCH	16U
+#define GRANT_BATCH		32U
 
 static void set_target(struct smbdirect_credits *c, u16 requested)
 {
+	c->requested = requested;
 	c->target = clamp_t(u16, requested, SMBDIRECT_MIN_WINDOW, c->limit);
 }
 
@@ -50,6 +52,13 @@ void smbdirect_credits_init(struct smbdirect_credits *c, u16 limit,
 {
 	*c = (struct smbdirect_credits) { .limit = limit, .send = granted };
 	set_target(c, requested);
+}
+
+/* A lower one takes no credit back: those above it are only not granted again. */
+void smbdirect_credits_set_limit(struct smbdirect_credits *c, u16 limit)
+{
+	c->limit = limit;
+	set_target(c, c->requested);
 }
 
 /* The grant in the Negotiate Response, which never exceeds the request. */
@@ -104,8 +113,11 @@ bool smbdirect_credits_grant_due(const struct smbdirect_credits *c)
 {
 	if (!c->peer)
 		return grantable(c);
-	return c->busy && c->peer <= low_water(c) &&
-	       grantable(c) > c->target / 4U;
+	if (!c->busy)
+		return false;
+	/* On a long path, what is held back is missing for a whole round trip. */
+	return grantable(c) >= GRANT_BATCH ||
+	       (c->peer <= low_water(c) && grantable(c) > c->target / 4U);
 }
 
 /* Should the @idle buffers, which have been read, be posted now? */
@@ -114,7 +126,13 @@ bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle)
 	if (!idle)
 		return false;
 	return idle >= min(c->target / 8U, MAX_REPOST_BATCH) ||
-	       ungranted(c) < SMBDIRECT_SPARE_RECEIVES;
+	       smbdirect_credits_lack_spares(c, 0);
+}
+
+/* Would spares be missing even with the @idle buffers posted? */
+bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle)
+{
+	return ungranted(c) + idle < SMBDIRECT_SPARE_RECEIVES;
 }
 
 /*

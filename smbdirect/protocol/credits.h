@@ -15,12 +15,14 @@ struct smbdirect_credits {
 	u32 peer;	/* credits that the peer holds; never above @posted */
 	u32 posted;	/* receives posted and not yet used; the caller adds */
 	u16 target;	/* what we keep @peer at */
+	u16 requested;	/* by the peer */
 	u16 limit;	/* ceiling of @target */
 	bool busy;	/* payload has arrived since the peer was well supplied */
 };
 
 void smbdirect_credits_init(struct smbdirect_credits *c, u16 limit,
 			    u16 requested, u16 granted);
+void smbdirect_credits_set_limit(struct smbdirect_credits *c, u16 limit);
 u16 smbdirect_credits_first_grant(struct smbdirect_credits *c, u16 requested);
 const char *smbdirect_credits_receive(struct smbdirect_credits *c,
 				      const struct smbdirect_header *hdr);
@@ -28,6 +30,7 @@ u32 smbdirect_credits_usable(const struct smbdirect_credits *c);
 u16 smbdirect_credits_spend(struct smbdirect_credits *c, u32 length, u32 remaining);
 bool smbdirect_credits_grant_due(const struct smbdirect_credits *c);
 bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle);
+bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle);
 bool smbdirect_credits_starving(const struct smbdirect_credits *c);
 
 #endif /* _SMBDIRECT_PROTOCOL_CREDITS_H */

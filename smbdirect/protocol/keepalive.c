@@ -32,6 +32,15 @@ void smbdirect_keepalive_receive(struct smbdirect_keepalive *k, u16 flags,
 		k->message_due = true;
 }
 
+/* Draws a message from the peer, with no time limit; but never in an answer. */
+void smbdirect_keepalive_ask(struct smbdirect_keepalive *k)
+{
+	if (k->message_due)
+		return;
+	k->probe_due = true;
+	k->message_due = true;
+}
+
 /* Returns the Flags of a message that is about to be sent. */
 u16 smbdirect_keepalive_send(struct smbdirect_keepalive *k)
 {

@@ -19,6 +19,7 @@ void smbdirect_keepalive_init(struct smbdirect_keepalive *k,
 			      unsigned long now);
 void smbdirect_keepalive_receive(struct smbdirect_keepalive *k, u16 flags,
 				 unsigned long now);
+void smbdirect_keepalive_ask(struct smbdirect_keepalive *k);
 u16 smbdirect_keepalive_send(struct smbdirect_keepalive *k);
 unsigned long smbdirect_keepalive_tick(struct smbdirect_keepalive *k,
 				       bool starving, unsigned long now);

@@ -12,7 +12,7 @@
 #include "../data/mr.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
-#include "../data/send.h"
+#include "../data/slots.h"
 #include "../protocol/negotiate.h"
 #include "admission.h"
 #include "handshake.h"
@@ -26,7 +26,7 @@ static u64 buffers_cost(struct smbdirect_options options)
 	for (; options.recv_size >= SMBDIRECT_MIN_RECEIVE_SIZE; options.recv_size /= 2)
 		recv = max(recv, smbdirect_recv_cost(&options));
 	for (; options.send_size >= SMBDIRECT_MIN_RECEIVE_SIZE; options.send_size /= 2)
-		send = max(send, smbdirect_send_cost(&options));
+		send = max(send, smbdirect_slots_cost(&options));
 	return recv + send;
 }
 
@@ -34,8 +34,7 @@ static u64 buffers_cost(struct smbdirect_options options)
 static u64 reservation(struct ib_device *device, const struct smbdirect_options *options)
 {
 	return SMBDIRECT_COST_CONSUMER + smbdirect_queue_cost(device, options) +
-	       smbdirect_handshake_cost() + buffers_cost(*options) +
-	       smbdirect_mrs_cost(smbdirect_queue_region_pages(device));
+	       smbdirect_handshake_cost() + buffers_cost(*options) + smbdirect_mrs_cost();
 }
 
 static struct smbdirect_conn *try_admit(struct smbdirect_backlog *backlog, struct net *net,

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The connecting side, step by step in the caller's thread. */
+/* The connecting side, step by step, in the caller's thread or in one of its own. */
 
+#include <linux/kthread.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/task.h>
 #include <net/net_namespace.h>
 
 #include "../core/device.h"
@@ -118,7 +120,7 @@ static int await_response(struct smbdirect_conn *conn)
 }
 
 /* Each step ends the connection if it fails. */
-static int set_up_client(struct smbdirect_conn *conn)
+static int reach_peer(struct smbdirect_conn *conn)
 {
 	int ret;
 
@@ -130,56 +132,79 @@ static int set_up_client(struct smbdirect_conn *conn)
 	if (!ret)
 		ret = smbdirect_dial(conn);
 	if (!ret)
-		ret = await_cm_event(conn, 0, BIT(RDMA_CM_EVENT_ESTABLISHED));
+		ret = await_cm_event(conn, 0,
+				     BIT(RDMA_CM_EVENT_ESTABLISHED) | SMBDIRECT_PORT_TAKEN);
+	return ret;
+}
+
+/* Undoes a reach_peer() of which the peer has seen nothing. */
+static void start_over(struct smbdirect_conn *conn, const union smbdirect_addr *local,
+		       const union smbdirect_addr *peer)
+{
+	smbdirect_dial_stop(conn);
+	smbdirect_queue_drain(conn);
+	smbdirect_queue_destroy(conn);
+	smbdirect_handshake_destroy(conn);
+	ib_dealloc_pd(conn->pd);
+	conn->pd = NULL;
+	smbdirect_cm_destroy_id(conn->cm_id);
+	conn->cm_id = NULL;
+
+	guard(spinlock_irq)(&conn->lock);
+	conn->cm_events = 0;
+	conn->local = *local;
+	conn->peer = *peer;
+}
+
+/*
+ * The connection manager picks a port without asking TCP, whose ports iWARP
+ * shares. Only a new id can have another.
+ */
+static int reach_peer_from_free_port(struct smbdirect_conn *conn)
+{
+	union smbdirect_addr local = conn->local, peer = conn->peer;
+	unsigned int tries = local.v4.sin_port ? 1 : PORT_TRIES;
+	int ret;
+
+	for (;;) {
+		conn->redial = --tries;
+		ret = reach_peer(conn);
+		if (ret || !(READ_ONCE(conn->cm_events) & SMBDIRECT_PORT_TAKEN))
+			return ret;
+		start_over(conn, &local, &peer);
+	}
+}
+
+static int set_up_client(void *data)
+{
+	/* This may be a reconnect that writeback is waiting for. */
+	unsigned int noio = memalloc_noio_save();
+	struct smbdirect_conn *conn = data;
+	int ret;
+
+	conn->quiet = conn->options.flags & SMBDIRECT_OPT_TRIES_BOTH &&
+		      !smbdirect_route_suits(conn);
+	ret = reach_peer_from_free_port(conn);
 	if (!ret)
 		ret = smbdirect_handshake_request(conn);
 	if (!ret)
 		ret = await_response(conn);
 	if (!ret)
 		ret = smbdirect_handshake_finish(conn);
+	memalloc_noio_restore(noio);
+	complete(&conn->setup_done);
 	return ret;
 }
 
-static struct smbdirect_conn *try_connect(struct net *net, const union smbdirect_addr *local,
-					  const union smbdirect_addr *peer,
-					  const struct smbdirect_options *options, bool redial)
-{
-	struct smbdirect_conn *conn = smbdirect_conn_alloc(net, options, NULL);
-	int ret;
-
-	if (!conn)
-		return ERR_PTR(-ENOMEM);
-
-	smbdirect_conn_get(conn);
-	scoped_guard(spinlock_irq, &conn->lock) {
-		conn->local = *local;
-		conn->peer = *peer;
-		conn->redial = redial;
-	}
-	conn->quiet = options->flags & SMBDIRECT_OPT_TRIES_BOTH &&
-		      !smbdirect_route_suits(conn);
-
-	ret = set_up_client(conn);
-	complete(&conn->setup_done);
-	if (!ret)
-		return conn;
-
-	/* Teardown is quick, unless a driver is still waiting for the peer. */
-	wait_for_completion_timeout(&conn->released, HZ);
-	ret = smbdirect_conn_error(conn);
-	smbdirect_conn_put(conn);
-	return ERR_PTR(ret);
-}
-
-struct smbdirect_conn *
-smbdirect_conn_connect(struct net *net, const struct sockaddr *local,
-		       const struct sockaddr *peer,
-		       const struct smbdirect_options *options)
+/* With a reference for the caller. */
+static struct smbdirect_conn *create_client(struct net *net, const struct sockaddr *local,
+					    const struct sockaddr *peer,
+					    const struct smbdirect_options *options)
 {
 	union smbdirect_addr from = {}, to;
 	struct smbdirect_options resolved;
 	struct smbdirect_conn *conn;
-	unsigned int noio, tries;
+	unsigned int noio;
 	int ret;
 
 	ret = smbdirect_options_resolve(&resolved, options, false);
@@ -191,18 +216,57 @@ smbdirect_conn_connect(struct net *net, const struct sockaddr *local,
 	if (ret)
 		return ERR_PTR(ret);
 
-	/*
-	 * The connection manager picks a port without asking TCP, whose ports
-	 * iWARP shares. Only a new id can have another.
-	 */
-	tries = from.v4.sin_port ? 1 : PORT_TRIES;
-
-	/* This may be a reconnect that writeback is waiting for. */
 	noio = memalloc_noio_save();
-	do {
-		conn = try_connect(net, &from, &to, &resolved, --tries);
-	} while (tries && conn == ERR_PTR(-EADDRINUSE));
+	conn = smbdirect_conn_alloc(net, &resolved, NULL);
 	memalloc_noio_restore(noio);
-	return conn;
+	if (!conn)
+		return ERR_PTR(-ENOMEM);
+
+	guard(spinlock_irq)(&conn->lock);
+	conn->local = from;
+	conn->peer = to;
+	return smbdirect_conn_get(conn);
+}
+
+struct smbdirect_conn *
+smbdirect_conn_connect(struct net *net, const struct sockaddr *local,
+		       const struct sockaddr *peer,
+		       const struct smbdirect_options *options)
+{
+	struct smbdirect_conn *conn = create_client(net, local, peer, options);
+	int ret;
+
+	if (IS_ERR(conn) || !set_up_client(conn))
+		return conn;
+
+	/* Teardown is quick, unless a driver is still waiting for the peer. */
+	wait_for_completion_timeout(&conn->released, HZ);
+	ret = smbdirect_conn_error(conn);
+	smbdirect_conn_put(conn);
+	return ERR_PTR(ret);
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_connect);
+
+/* A thread, since a work item would wait behind other connects to a hung server. */
+struct smbdirect_conn *
+smbdirect_conn_connect_async(struct net *net, const struct sockaddr *local,
+			     const struct sockaddr *peer,
+			     const struct smbdirect_options *options)
+{
+	struct smbdirect_conn *conn = create_client(net, local, peer, options);
+	struct task_struct *task;
+
+	if (IS_ERR(conn))
+		return conn;
+
+	task = kthread_create(set_up_client, conn, "smbdirect-conn");
+	if (IS_ERR(task)) {
+		smbdirect_fail_local(conn, PTR_ERR(task), "start a thread");
+		complete(&conn->setup_done);
+		return conn;
+	}
+	conn->connector = get_task_struct(task);
+	wake_up_process(task);
+	return conn;
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_connect_async);

@@ -15,6 +15,16 @@
 
 #define DIAL_GRACE	(HZ / 2)
 
+static void note_port_taken(struct smbdirect_conn *conn)
+{
+	guard(spinlock_irq)(&conn->lock);
+	if (!conn->redial)
+		smbdirect_fail_locked(conn, -EADDRINUSE, SMBDIRECT_CAUSE_LOCAL_ERROR,
+				      "a TCP socket holds the local port");
+	conn->cm_events |= SMBDIRECT_PORT_TAKEN;
+	smbdirect_wake(conn, &conn->wait);
+}
+
 static void request_connection(struct smbdirect_conn *conn)
 {
 	bool iwarp = conn->params.fabric == SMBDIRECT_FABRIC_IWARP;
@@ -27,8 +37,7 @@ static void request_connection(struct smbdirect_conn *conn)
 	if (ret == -ERESTARTSYS || ret == -EINTR)
 		smbdirect_fail_interrupted(conn);
 	else if (ret == -EADDRINUSE || ret == -EADDRNOTAVAIL)
-		smbdirect_fail(conn, -EADDRINUSE, SMBDIRECT_CAUSE_LOCAL_ERROR,
-			       "a TCP socket holds the local port");
+		note_port_taken(conn);
 	else if (ret)
 		smbdirect_route_fail(conn, ret);
 }
@@ -107,4 +116,5 @@ void smbdirect_dial_stop(struct smbdirect_conn *conn)
 		return;
 	wait_for_completion_timeout(&dialler->done, DIAL_GRACE);
 	kthread_stop_put(dialler->task);
+	dialler->task = NULL;
 }

@@ -10,6 +10,9 @@ struct smbdirect_dialler {
 	struct completion done;
 };
 
+/* In conn->cm_events, which never holds this event otherwise. */
+#define SMBDIRECT_PORT_TAKEN	BIT(RDMA_CM_EVENT_CONNECT_ERROR)
+
 int smbdirect_dial(struct smbdirect_conn *conn);
 void smbdirect_dial_stop(struct smbdirect_conn *conn);
 

@@ -40,7 +40,8 @@ static bool take_refusal(struct smbdirect_conn *conn)
 	struct smbdirect_response rsp;
 
 	lockdep_assert_held(&conn->lock);
-	if (smbdirect_response_decode(&rsp, hs->in.data, hs->length) || !rsp.status)
+	if (smbdirect_response_decode(&rsp, smbdirect_buffer_start(&hs->in), hs->length) ||
+	    !rsp.status)
 		return false;
 
 	if (rsp.status == SMBDIRECT_STATUS_NOT_SUPPORTED)
@@ -81,7 +82,8 @@ static void negotiate_sent(struct ib_cq *cq, struct ib_wc *wc)
 	struct smbdirect_conn *conn = cq->cq_context;
 
 	guard(spinlock_irqsave)(&conn->lock);
-	smbdirect_queue_check(conn, wc, "the Negotiate message");
+	if (smbdirect_queue_check(conn, wc, "the Negotiate message"))
+		smbdirect_queue_note_round_trip(conn, conn->handshake->posted_ns);
 	conn->tx->negotiating = false;
 	smbdirect_conn_review_linger(conn);
 }
@@ -95,20 +97,20 @@ size_t smbdirect_handshake_cost(void)
 int smbdirect_handshake_prepare(struct smbdirect_conn *conn)
 {
 	struct smbdirect_handshake *hs = conn->handshake;
-	struct ib_sge sge = { .length = RECEIVE_SIZE, .lkey = conn->pd->local_dma_lkey };
+	struct ib_sge sge;
 	struct ib_recv_wr wr = { .wr_cqe = &hs->in_cqe, .sg_list = &sge, .num_sge = 1 };
 	int ret;
 
-	ret = smbdirect_buffer_alloc(conn, &hs->in, RECEIVE_SIZE, DMA_FROM_DEVICE);
+	ret = smbdirect_buffer_alloc(conn, &hs->in, RECEIVE_SIZE, DMA_FROM_DEVICE, GFP_KERNEL);
 	if (!ret)
 		ret = smbdirect_buffer_alloc(conn, &hs->out, SMBDIRECT_RESPONSE_SIZE,
-					     DMA_TO_DEVICE);
+					     DMA_TO_DEVICE, GFP_KERNEL);
 	if (ret)
 		return smbdirect_fail_local(conn, ret, "allocate buffers");
 
 	hs->in_cqe.done = negotiate_received;
 	hs->out_cqe.done = negotiate_sent;
-	sge.addr = hs->in.dma;
+	smbdirect_buffer_describe(conn, &hs->in, RECEIVE_SIZE, &sge);
 
 	guard(spinlock_irq)(&conn->lock);
 	return conn->error ?: smbdirect_queue_post_recv(conn, &wr);
@@ -123,11 +125,7 @@ void smbdirect_handshake_destroy(struct smbdirect_conn *conn)
 static int post_negotiate(struct smbdirect_conn *conn, u32 length)
 {
 	struct smbdirect_handshake *hs = conn->handshake;
-	struct ib_sge sge = {
-		.addr = hs->out.dma,
-		.length = length,
-		.lkey = conn->pd->local_dma_lkey,
-	};
+	struct ib_sge sge;
 	struct ib_send_wr wr = {
 		.wr_cqe = &hs->out_cqe,
 		.sg_list = &sge,
@@ -139,7 +137,9 @@ static int post_negotiate(struct smbdirect_conn *conn, u32 length)
 	lockdep_assert_held(&conn->lock);
 	if (conn->error)
 		return conn->error;
-	ib_dma_sync_single_for_device(conn->device, sge.addr, length, DMA_TO_DEVICE);
+	smbdirect_buffer_describe(conn, &hs->out, length, &sge);
+	smbdirect_buffer_to_device(conn, &hs->out, length, DMA_TO_DEVICE);
+	hs->posted_ns = ktime_get_ns();
 	conn->tx->negotiating = true;
 	return smbdirect_queue_post_send(conn, &wr);
 }
@@ -157,7 +157,7 @@ static int allocate_buffers(struct smbdirect_conn *conn)
 	ret = smbdirect_recv_create(conn);
 	if (ret)
 		return ret;
-	ret = smbdirect_send_create(conn);
+	ret = smbdirect_slots_create(conn);
 	if (ret)
 		return ret;
 	return smbdirect_regions_create(conn);
@@ -166,9 +166,8 @@ static int allocate_buffers(struct smbdirect_conn *conn)
 static int start_traffic(struct smbdirect_conn *conn, u16 requested, u16 granted)
 {
 	lockdep_assert_held(&conn->lock);
-	smbdirect_budget_settle(&conn->account);
-	smbdirect_credits_init(&conn->credits, conn->params.recv_credits,
-			       requested, granted);
+	smbdirect_budget_set_floor(&conn->account, &conn->trim_work);
+	smbdirect_credits_init(&conn->credits, conn->rx->floor, requested, granted);
 	smbdirect_recv_repost(conn);
 	if (conn->error)
 		return conn->error;
@@ -186,7 +185,7 @@ int smbdirect_handshake_request(struct smbdirect_conn *conn)
 	struct smbdirect_request req;
 
 	smbdirect_negotiate_request(&conn->params, &req);
-	smbdirect_request_encode(conn->handshake->out.data, &req);
+	smbdirect_request_encode(smbdirect_buffer_start(&conn->handshake->out), &req);
 
 	guard(spinlock_irq)(&conn->lock);
 	return post_negotiate(conn, SMBDIRECT_REQUEST_SIZE);
@@ -200,7 +199,7 @@ int smbdirect_handshake_finish(struct smbdirect_conn *conn)
 	const char *fault;
 	int ret;
 
-	fault = smbdirect_response_decode(&rsp, hs->in.data, hs->length);
+	fault = smbdirect_response_decode(&rsp, smbdirect_buffer_start(&hs->in), hs->length);
 	if (!fault)
 		fault = smbdirect_negotiate_take_response(&conn->params, &rsp);
 	if (fault)
@@ -224,7 +223,7 @@ static bool post_refusal(struct smbdirect_conn *conn, u32 status)
 
 	lockdep_assert_held(&conn->lock);
 	smbdirect_negotiate_refusal(status, &rsp);
-	smbdirect_response_encode(conn->handshake->out.data, &rsp);
+	smbdirect_response_encode(smbdirect_buffer_start(&conn->handshake->out), &rsp);
 	return !post_negotiate(conn, SMBDIRECT_RESPONSE_SIZE);
 }
 
@@ -257,7 +256,7 @@ static void answer_request(struct smbdirect_conn *conn)
 	u16 granted;
 	int ret;
 
-	fault = smbdirect_request_decode(&req, hs->in.data, hs->length);
+	fault = smbdirect_request_decode(&req, smbdirect_buffer_start(&hs->in), hs->length);
 	if (!fault && !smbdirect_negotiate_version_ok(&req)) {
 		refuse_request(conn, &req, -EPROTONOSUPPORT);
 		return;
@@ -279,7 +278,7 @@ static void answer_request(struct smbdirect_conn *conn)
 		return;
 	granted = smbdirect_credits_first_grant(&conn->credits, req.credits_requested);
 	smbdirect_negotiate_response(&conn->params, granted, &rsp);
-	smbdirect_response_encode(hs->out.data, &rsp);
+	smbdirect_response_encode(smbdirect_buffer_start(&hs->out), &rsp);
 	post_negotiate(conn, SMBDIRECT_RESPONSE_SIZE);
 }
 

@@ -9,6 +9,7 @@ struct smbdirect_handshake {
 	struct smbdirect_conn *conn;
 	struct smbdirect_buffer in, out;
 	struct ib_cqe in_cqe, out_cqe;
+	u64 posted_ns;
 	u32 length;			/* of the message in @in; under conn->lock */
 	bool received;			/* the same */
 	struct timer_list deadline;	/* a listener's, for the request */

@@ -10,6 +10,7 @@
  * queues it again.
  */
 
+#include <linux/kthread.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -19,6 +20,7 @@
 #include "../core/failure.h"
 #include "../core/pernet.h"
 #include "../core/quirks.h"
+#include "../data/async.h"
 #include "../data/bypass.h"
 #include "../data/cost.h"
 #include "../data/mr.h"
@@ -28,6 +30,7 @@
 #include "../data/region.h"
 #include "../data/send.h"
 #include "../data/transfer.h"
+#include "../data/trim.h"
 #include "../data/watchdog.h"
 #include "backlog.h"
 #include "cm.h"
@@ -41,10 +44,12 @@
 
 struct whole_conn {
 	struct smbdirect_conn conn;
+	struct smbdirect_slots slots;
 	struct smbdirect_tx tx;
 	struct smbdirect_rx rx;
 	struct smbdirect_queue queue;
 	struct smbdirect_transfers transfers;
+	struct smbdirect_async async;
 	struct smbdirect_regions regions;
 	struct smbdirect_mrs mrs;
 	struct smbdirect_bypass bypass;
@@ -59,8 +64,9 @@ struct whole_conn {
 static bool may_linger_on(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	return conn->linger && conn->path->delivered < conn->stats.sent_fragments &&
-	       !conn->stats.regions_used && !conn->users && list_empty(&conn->transfers->posted);
+	return conn->linger && conn->path->delivered < conn->slots->payloads &&
+	       !conn->stats.regions_used && !conn->users && !conn->async->pending &&
+	       list_empty(&conn->transfers->posted);
 }
 
 /* Once this has returned false, nothing is posted or queues the teardown again. */
@@ -70,7 +76,8 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 	bool delivered;
 
 	guard(spinlock_irq)(&conn->lock);
-	delivered = smbdirect_path_confirm(conn, conn->stats.sent_fragments);
+	smbdirect_transfers_kick(conn);
+	delivered = smbdirect_path_confirm(conn, conn->slots->payloads);
 	if (conn->linger && (!delivered || conn->queue->probed_at || conn->tx->negotiating)) {
 		if (left > 0) {
 			queue_delayed_work(smbdirect_wq, &conn->teardown_work, left);
@@ -115,6 +122,7 @@ static void disconnect_qp(struct smbdirect_conn *conn)
 
 static void stop_device(struct smbdirect_conn *conn)
 {
+	smbdirect_async_take_over(conn);
 	if (conn->qp) {
 		disconnect_qp(conn);
 		smbdirect_queue_drain(conn);
@@ -126,6 +134,7 @@ static void stop_device(struct smbdirect_conn *conn)
 	smbdirect_transfers_detach(conn);
 	smbdirect_queue_destroy(conn);
 	smbdirect_transfers_abort(conn);
+	smbdirect_async_take_over(conn);
 
 	guard(spinlock_irq)(&conn->lock);
 	smbdirect_conn_advance(conn, SMBDIRECT_CLOSED);
@@ -148,17 +157,20 @@ static void tear_down_conn(struct work_struct *work)
 		smbdirect_failure_report(conn);
 
 	wait_for_completion(&conn->setup_done);
+	if (conn->connector)
+		kthread_stop_put(conn->connector);
 	smbdirect_dial_stop(conn);
 	smbdirect_handshake_stop(conn);
 	smbdirect_watchdog_stop(conn);
 	smbdirect_path_stop(conn);
+	smbdirect_trim_stop(conn);
 	smbdirect_send_stop(conn);
 	stop_device(conn);
 	if (reached)
 		smbdirect_failure_report(conn);
 
 	smbdirect_regions_destroy(conn);
-	smbdirect_send_destroy(conn);
+	smbdirect_slots_destroy(conn);
 	smbdirect_recv_destroy(conn);
 	smbdirect_handshake_destroy(conn);
 	smbdirect_budget_settle(&conn->account);
@@ -192,10 +204,12 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 {
 	struct smbdirect_conn *conn = &whole->conn;
 
+	conn->slots = &whole->slots;
 	conn->tx = &whole->tx;
 	conn->rx = &whole->rx;
 	conn->queue = &whole->queue;
 	conn->transfers = &whole->transfers;
+	conn->async = &whole->async;
 	conn->regions = &whole->regions;
 	conn->mrs = &whole->mrs;
 	conn->bypass = &whole->bypass;
@@ -204,10 +218,13 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	conn->handshake = &whole->handshake;
 	conn->dialler = &whole->dialler;
 
+	smbdirect_slots_init(conn);
 	smbdirect_send_init(conn);
 	smbdirect_recv_init(conn);
 	smbdirect_transfers_init(conn);
+	smbdirect_async_init(conn);
 	smbdirect_mrs_init(conn);
+	smbdirect_trim_init(conn);
 	smbdirect_watchdog_init(conn);
 	smbdirect_path_init(conn);
 	smbdirect_handshake_init(conn);
@@ -291,12 +308,17 @@ EXPORT_SYMBOL_GPL(smbdirect_conn_close);
 void smbdirect_conn_stats(struct smbdirect_conn *conn,
 			  struct smbdirect_stats *stats)
 {
+	int kind;
+
 	guard(spinlock_irqsave)(&conn->lock);
 	*stats = conn->stats;
 	stats->send_credits = conn->credits.send;
 	stats->recv_credits = conn->credits.peer;
 	stats->recv_credit_target = conn->credits.target;
-	stats->sends_pending = conn->tx->share.head - conn->tx->share.tail;
+	stats->sends_pending = conn->slots->share.head - conn->slots->share.tail;
+	stats->recv_buffers = conn->rx->owned;
+	for (kind = 0; kind < SMBDIRECT_SLOT_KINDS; kind++)
+		stats->send_buffers += conn->slots->pools[kind].owned;
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_stats);
 
@@ -309,7 +331,7 @@ __poll_t smbdirect_conn_poll(struct smbdirect_conn *conn)
 		events |= EPOLLIN;
 	if (conn->error)
 		events |= EPOLLHUP;
-	else if (smbdirect_send_writable(conn))
+	else if (conn->state == SMBDIRECT_CONNECTED && smbdirect_send_writable(conn))
 		events |= EPOLLOUT;
 	return events;
 }

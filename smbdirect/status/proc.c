@@ -172,6 +172,8 @@ static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
 	PUT(m, stats, unread_bytes);
 	PUT(m, stats, regions_used);
 	PUT(m, stats, regions_free);
+	PUT(m, stats, send_buffers);
+	PUT(m, stats, recv_buffers);
 }
 
 static int show_connections(struct seq_file *m, void *unused)
@@ -198,6 +200,7 @@ static int show_connections(struct seq_file *m, void *unused)
 		PUT(m, params, max_transfer_size);
 		PUT(m, params, initiator_depth);
 		PUT(m, params, responder_resources);
+		seq_put_decimal_ull(m, " max_recv_credits=", params->recv_credits);
 		seq_put_decimal_ull(m, " memory=", smbdirect_budget_held(&conn->account));
 		smbdirect_conn_stats(conn, &stats);
 		put_stats(m, &stats);
@@ -232,9 +235,9 @@ static int show_budget(struct seq_file *m, void *unused)
 	seq_printf(m, "connections=%u max_connections=%u peers=%u max_connections_per_peer=%u",
 		   usage.connections, smbdirect_max_connections(), usage.peers,
 		   smbdirect_max_connections_per_peer());
-	seq_printf(m, " memory=%llu reserved=%llu max_memory=%llu allow=\"",
+	seq_printf(m, " memory=%llu reserved=%llu grown=%llu max_memory=%llu allow=\"",
 		   usage.memory.used + usage.memory.reserved, usage.memory.reserved,
-		   smbdirect_max_memory());
+		   usage.grown, smbdirect_max_memory());
 	smbdirect_allow_show(m);
 	seq_puts(m, "\"\n");
 	return 0;

@@ -7,12 +7,14 @@
 #undef kzalloc
 #undef kzalloc_node
 #undef kcalloc
+#undef kvmalloc
 #undef kvcalloc
 #undef kvmalloc_array
 #define kmalloc(size, gfp)		seam_kmalloc(size, gfp)
 #define kzalloc(size, gfp)		seam_kmalloc(size, (gfp) | __GFP_ZERO)
 #define kzalloc_node(size, gfp, node)	((void)(node), kzalloc(size, gfp))
 #define kcalloc(n, size, gfp)		kzalloc(size_mul(n, size), gfp)
+#define kvmalloc(size, gfp)		seam_kvmalloc(size, gfp)
 #define kvmalloc_array(n, size, gfp)	seam_kvmalloc(size_mul(n, size), gfp)
 #define kvcalloc(n, size, gfp)		kvmalloc_array(n, size, (gfp) | __GFP_ZERO)
 #define kfree(data)			seam_kfree(data)

@@ -104,6 +104,8 @@ enum seam_counter {
 	SEAM_UNFLUSHED,		/* signalled requests that outlived the drain */
 	SEAM_PEAK_PERCENT,	/* how full a send queue has been */
 	SEAM_PEAK_SGE,
+	SEAM_LATEST_MR_PAGES,
+	SEAM_CONTIGUOUS,	/* allocations that need pages side by side */
 	SEAM_NR_COUNTERS,
 };
 

@@ -154,6 +154,7 @@ static void *note(void *data)
 
 void *seam_kmalloc(size_t size, gfp_t gfp)
 {
+	seam_add(SEAM_CONTIGUOUS, size > PAGE_SIZE);
 	return seam_fails(SEAM_ALLOC) ? NULL : note(kmalloc(size, gfp));
 }
 

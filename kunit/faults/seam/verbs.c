@@ -38,6 +38,12 @@ struct pair {
 	u64 sends, receives, granted;
 };
 
+/* What is mapped for a Send or a receive. */
+struct buffers {
+	int count;
+	u64 addr[2];
+};
+
 struct request {
 	struct list_head node;
 	struct list_head held_node;
@@ -46,7 +52,7 @@ struct request {
 	struct ib_cqe cqe, *real_cqe;
 	struct ib_wc wc;
 	bool signalled;
-	u64 buffer;		/* mapped for a Send or a receive, or 0 */
+	struct buffers buffers;
 };
 
 static DEFINE_XARRAY(pairs);
@@ -60,11 +66,29 @@ static struct pair *pair_of(struct ib_cq *cq)
 	return xa_load(&pairs, seam_key(cq));
 }
 
+static void end_buffers(struct buffers *buffers)
+{
+	while (buffers->count)
+		seam_dma_end(buffers->addr[--buffers->count]);
+}
+
+static bool begin_buffers(struct buffers *buffers, const struct ib_sge *sge, int count,
+			  enum dma_data_direction dir)
+{
+	for (; buffers->count < count; sge++) {
+		if (buffers->count == ARRAY_SIZE(buffers->addr) || !seam_dma_begin(sge, dir)) {
+			end_buffers(buffers);
+			return false;
+		}
+		buffers->addr[buffers->count++] = sge->addr;
+	}
+	return true;
+}
+
 /* Under the pair's lock. */
 static void retire(struct request *request)
 {
-	if (request->buffer)
-		seam_dma_end(request->buffer);
+	end_buffers(&request->buffers);
 	request->queue->depth--;
 	if (request->wc.status != IB_WC_SUCCESS) {
 		list_move(&request->node, &request->queue->failed);
@@ -174,19 +198,18 @@ EXPORT_SYMBOL_GPL(seam_spoil_completion);
 
 /* Puts our completion in the place of *@cqe. */
 static struct request *admit(struct pair *pair, struct queue *queue, struct ib_cqe **cqe,
-			     bool signalled, u64 buffer)
+			     bool signalled, struct buffers *buffers)
 {
 	struct request *request = kzalloc_obj(*request, GFP_ATOMIC);
 
 	if (!request) {
-		if (buffer)
-			seam_dma_end(buffer);
+		end_buffers(buffers);
 		return NULL;
 	}
 	request->pair = pair;
 	request->queue = queue;
 	request->signalled = signalled;
-	request->buffer = buffer;
+	request->buffers = *buffers;
 	request->real_cqe = *cqe;
 	request->cqe.done = completed;
 	*cqe = &request->cqe;
@@ -251,8 +274,8 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 {
 	struct ib_send_wr *next = wr->next;
 	struct ib_cqe *cqe = wr->wr_cqe;
+	struct buffers buffers = {};
 	struct request *request;
-	u64 buffer = 0;
 	int ret;
 
 	audit_entries(&qp->device->attrs, wr);
@@ -261,13 +284,12 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 	if (wr->opcode == IB_WR_LOCAL_INV && qp->device->ops.driver_id == RDMA_DRIVER_HNS)
 		return -EINVAL;
 	if (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_INV) {
-		if (!seam_dma_begin(wr->sg_list, DMA_TO_DEVICE))
+		if (!begin_buffers(&buffers, wr->sg_list, wr->num_sge, DMA_TO_DEVICE))
 			return -EFAULT;
-		buffer = wr->sg_list->addr;
 		audit_message(pair, wr->sg_list);
 	}
 	request = admit(pair, &pair->send, &wr->wr_cqe, wr->send_flags & IB_SEND_SIGNALED,
-			buffer);
+			&buffers);
 	if (!request)
 		return -ENOMEM;
 
@@ -296,12 +318,15 @@ EXPORT_SYMBOL_GPL(seam_post_send);
 
 static int post_one_recv(struct pair *pair, struct ib_qp *qp, struct ib_recv_wr wr)
 {
+	struct buffers buffers = {};
 	struct request *request;
 	int ret;
 
-	if (!seam_dma_begin(wr.sg_list, DMA_FROM_DEVICE))
+	if (wr.num_sge > qp->device->attrs.max_recv_sge)
+		seam_violated("a receive has more scatter entries than the device");
+	if (!begin_buffers(&buffers, wr.sg_list, wr.num_sge, DMA_FROM_DEVICE))
 		return -EFAULT;
-	request = admit(pair, &pair->recv, &wr.wr_cqe, true, wr.sg_list->addr);
+	request = admit(pair, &pair->recv, &wr.wr_cqe, true, &buffers);
 	if (!request)
 		return -ENOMEM;
 
@@ -524,6 +549,7 @@ struct ib_mr *seam_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
 		seam_violated("a region of %u pages is larger than the device allows", pages);
 	mr = seam_fails(SEAM_ALLOC_MR) ? ERR_PTR(-ENOMEM) : ib_alloc_mr(pd, type, pages);
 	seam_add(SEAM_MRS, !IS_ERR(mr));
+	seam_add(SEAM_LATEST_MR_PAGES, pages - seam_count(SEAM_LATEST_MR_PAGES));
 	return mr;
 }
 

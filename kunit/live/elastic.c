@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Buffers that follow the load. */
+
+#include "live.h"
+
+#define FLOOR		16
+#define SPARES		4
+#define MAX_MEMORY	"/sys/module/smbdirect/parameters/max_memory"
+
+static u32 window_of(struct smbdirect_conn *conn)
+{
+	return fx_stats(conn).recv_credit_target;
+}
+
+/* The reader wakes to a full window each time, as at the far end of a long path. */
+static void burst(struct kunit *test, const struct fx_pair *pair, unsigned int round_trips)
+{
+	unsigned int count, i;
+
+	while (round_trips--) {
+		count = fill_window(test, pair->client, pair->server);
+		for (i = 0; i < count; i++)
+			KUNIT_ASSERT_EQ(test, fx_recv(pair->server, FILLER_SIZE, i), 0);
+	}
+}
+
+static void use_regions(struct kunit *test, const struct fx_pair *pair)
+{
+	struct fx_buffer *buffer = fx_buffer(test, NULL, SZ_128K, 1);
+	struct fx_region regions[20];
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(regions); i++)
+		regions[i] = fx_register(test, pair->client, buffer, READ_WRITE);
+	for (i = 0; i < ARRAY_SIZE(regions); i++)
+		fx_deregister(test, regions[i].handle);
+}
+
+static bool is_back_at(struct smbdirect_conn *conn, const struct smbdirect_stats *idle)
+{
+	struct smbdirect_stats now = fx_stats(conn);
+
+	return now.recv_buffers == idle->recv_buffers && now.regions_free == idle->regions_free &&
+	       now.send_buffers <= 2 * idle->send_buffers;
+}
+
+static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct smbdirect_stats client = fx_stats(pair.client), server = fx_stats(pair.server);
+
+	KUNIT_EXPECT_EQ(test, server.recv_buffers, FLOOR + SPARES);
+	burst(test, &pair, 8);
+	use_regions(test, &pair);
+	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
+	KUNIT_EXPECT_GT(test, fx_stats(pair.client).regions_free, client.regions_free);
+
+	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
+	burst(test, &pair, 8);
+	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
+}
+
+static void window_stops_at_what_the_peer_asks_for(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, OPTIONS(.send_credits = 40), NULL);
+
+	burst(test, &pair, 5);
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, 40 + SPARES);
+}
+
+static void reader_that_lags_gets_no_more_buffers(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	int i;
+
+	fx_spawn_sender(test, pair.client, 100, 100, 0);
+	for (i = 0; i < 80; i++) {
+		fx_wait_until(test, fx_stats(pair.server).unread_fragments > 1);
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 100, i), 0);
+	}
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, FLOOR + SPARES);
+}
+
+static void shrinker_takes_growth_back(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct smbdirect_stats client = fx_stats(pair.client), server = fx_stats(pair.server);
+
+	fx_need_user_space(test);
+	use_regions(test, &pair);
+	burst(test, &pair, 6);
+	KUNIT_ASSERT_GT(test, window_of(pair.server), FLOOR);
+	fx_shell(test, "echo 2 >/proc/sys/vm/drop_caches");
+	/* Under this load, a trim by the clock would keep it all. */
+	fx_wait_until(test, window_of(pair.server) == FLOOR || (burst(test, &pair, 1), false));
+	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
+	fx_ping(test, pair.client, pair.server);
+}
+
+static void buffers_that_the_caller_sized_stay_as_they_are(struct kunit *test)
+{
+	struct fx_pair pair = PAIR_WITH(test, .send_buffer_size = SZ_256K,
+					.recv_buffer_size = SZ_1M);
+
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_params(pair.server)->recv_credits, 124);
+	KUNIT_EXPECT_EQ(test, window_of(pair.server), 124);
+	burst(test, &pair, 2);
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, 128);
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).send_buffers, 128 + 28);
+}
+
+/* Leaves about @kib for growth, which gets three quarters of the limit. */
+static void leave_room(struct kunit *test, unsigned int kib)
+{
+	fx_shell_at_end(test, "echo 0 >" MAX_MEMORY);
+	fx_shell(test, "held=$(grep -o ' memory=[0-9]*' /proc/net/smbdirect/budget); echo $(((${held#*=} + %u) * 4 / 3)) >"
+		 MAX_MEMORY, kib * SZ_1K);
+}
+
+static void floor_serves_when_the_budget_is_used_up(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	u32 buffers = fx_stats(pair.client).send_buffers;
+	struct fx_worker *sender;
+
+	leave_room(test, 0);
+	burst(test, &pair, 3);
+	sender = fx_spawn_sender(test, pair.client, 1, SZ_1M, 7);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, SZ_1M, 7), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, sender), 0);
+	KUNIT_EXPECT_EQ(test, window_of(pair.server), FLOOR);
+	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).send_buffers, buffers);
+}
+
+static void busy_connection_leaves_room_for_another(struct kunit *test)
+{
+	struct fx_pair greedy = fx_pair(test, NULL, NULL), late;
+
+	late.client = fx_connect(test, NULL);
+	late.server = fx_accept(test, greedy.listener);
+	leave_room(test, 1800);
+	burst(test, &greedy, 8);
+	burst(test, &late, 8);
+	KUNIT_EXPECT_GT(test, window_of(greedy.server), FLOOR);
+	KUNIT_EXPECT_LT(test, window_of(greedy.server), 255);
+	KUNIT_EXPECT_GT(test, window_of(late.server), FLOOR);
+}
+
+static struct kunit_case elastic_cases[] = {
+	KUNIT_CASE_SLOW(burst_gets_all_that_was_asked_and_idleness_gives_it_back),
+	KUNIT_CASE(window_stops_at_what_the_peer_asks_for),
+	KUNIT_CASE(reader_that_lags_gets_no_more_buffers),
+	KUNIT_CASE(shrinker_takes_growth_back),
+	KUNIT_CASE(buffers_that_the_caller_sized_stay_as_they_are),
+	KUNIT_CASE(floor_serves_when_the_budget_is_used_up),
+	KUNIT_CASE(busy_connection_leaves_room_for_another),
+	{}
+};
+
+static struct kunit_suite elastic_suite = {
+	.name = "smbdirect_elastic",
+	.test_cases = elastic_cases,
+};
+
+kunit_test_suite(elastic_suite);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_DATA_ASYNC_H
+#define _SMBDIRECT_DATA_ASYNC_H
+
+#include "../core/conn.h"
+
+/* Under conn->lock. */
+struct smbdirect_async {
+	struct smbdirect_conn *conn;
+	struct work_struct work;
+	struct list_head woken;
+	u32 pending;		/* whose callback has not returned */
+};
+
+void smbdirect_async_init(struct smbdirect_conn *conn);
+void smbdirect_async_take_over(struct smbdirect_conn *conn);
+
+#endif /* _SMBDIRECT_DATA_ASYNC_H */
