@@ -18,7 +18,14 @@ ccflags-y += -I$(src)/smbdirect
 ifdef KBUILD_EXTMOD
 obj-m += smbdirect.o
 obj-m += $(if $(wildcard $(src)/smbdirect/perf/Kbuild),smbdirect/perf/)
+# Our registration would hide a kernel's own protocol of that number.
+ifeq ($(shell grep -qs IPPROTO_SMBDIRECT $(srctree)/include/uapi/linux/in.h && echo y),)
+obj-m += $(if $(wildcard $(src)/smbdirect/socket/Kbuild),smbdirect/socket/)
 else
+$(info smbdirect: leaving out smbdirect_socket.ko: this kernel has IPPROTO_SMBDIRECT of its own)
+endif
+else
+obj-$(CONFIG_SMBDIRECT_SOCKET) += smbdirect/socket/
 obj-$(CONFIG_SMBDIRECT) += smbdirect.o kunit/
 obj-$(CONFIG_SMBDIRECT_PERF) += smbdirect/perf/
 endif
@@ -27,14 +34,15 @@ smbdirect-y := smbdirect/main.o
 smbdirect-y += $(addprefix smbdirect/protocol/, \
 	credits.o depths.o descriptors.o keepalive.o negotiate.o reassembly.o window.o wire.o)
 smbdirect-y += $(addprefix smbdirect/core/, \
-	allow.o budget.o conn.o device.o failure.o limits.o options.o pernet.o quirks.o trace.o)
+	allow.o budget.o conn.o counters.o device.o failure.o limits.o options.o param.o pernet.o \
+	quirks.o trace.o tuning.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
 	async.o behind.o buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o \
 	slots.o transfer.o trim.o watchdog.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
 	admission.o backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o \
 	prod.o route.o)
-smbdirect-y += smbdirect/status/proc.o
+smbdirect-y += smbdirect/status/control.o smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.
 # Inside a kernel tree, CONFIG_SMBDIRECT means us.

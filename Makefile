@@ -11,9 +11,17 @@ WORKERS ?= 3
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: modules clean help python setup test
+PRELOAD = libsmbdirect-preload.so
+HOSTCC ?= cc
 
-modules: ## build smbdirect.ko and smbdirect_perf.ko (the default) [KDIR=kernel build directory] [ARCH=um]
+.PHONY: all modules clean help python setup test
+
+all: modules $(PRELOAD) ## build the modules and the preload library (the default)
+
+$(PRELOAD): scripts/preload/preload.c include/uapi/smbdirect/socket.h
+	HOSTCC="$(HOSTCC)" scripts/preload/build $@
+
+modules: ## build smbdirect.ko, smbdirect_socket.ko and smbdirect_perf.ko [KDIR=kernel build directory] [ARCH=um]
 	@test -f "$(KDIR)/Makefile" -a -f "$(KDIR)/include/config/auto.conf" || { \
 		echo "There are no configured kernel headers in $(KDIR)."; \
 		echo "Install them (apt install linux-headers-$$(uname -r)),"; \
@@ -28,7 +36,7 @@ modules: ## build smbdirect.ko and smbdirect_perf.ko (the default) [KDIR=kernel 
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules
 
 clean: ## remove what was built in the checkout; the lab's cache stays
-	@find . -name .git -prune -o \( -name '*.o' -o -name '*.ko' -o -name '*.mod' \
+	@find . -name .git -prune -o \( -name '*.o' -o -name '*.ko' -o -name '*.so' -o -name '*.mod' \
 		-o -name '*.mod.c' -o -name '.*.cmd' -o -name '.*.d' -o -name Module.symvers \
 		-o -name modules.order -o -name __pycache__ -o -path ./build \) \
 		-prune -exec rm -rf {} +

@@ -42,6 +42,7 @@ struct smbdirect_region;
 
 #define SMBDIRECT_DEVICE_NAME_MAX	64
 #define SMBDIRECT_REASON_MAX		160
+#define SMBDIRECT_LATENCY_BUCKETS	12
 #define SMBDIRECT_WRITE_BEHIND_MAX	8192
 
 /**
@@ -74,10 +75,13 @@ enum smbdirect_poll_context {
  *	IPv4 and IPv6
  * @SMBDIRECT_OPT_TRIES_BOTH: the caller connects once for each fabric, so
  *	only the failure on the fabric that suits the route is reported
+ * @SMBDIRECT_OPT_TUNABLE: the module's parameters for credits, sizes and the
+ *	keepalive, if they are set, take the place of these options
  */
 enum smbdirect_option_flags {
 	SMBDIRECT_OPT_DUAL_STACK = BIT(0),
 	SMBDIRECT_OPT_TRIES_BOTH = BIT(1),
+	SMBDIRECT_OPT_TUNABLE = BIT(2),
 };
 
 /**
@@ -94,7 +98,8 @@ enum smbdirect_option_flags {
  *	default 8 MiB
  * @send_buffer_size: budget for send buffers, which are then made in advance
  *	and kept. By default they follow the load, up to @send_credits
- * @recv_buffer_size: the same for receive buffers, and @recv_credits
+ * @recv_buffer_size: the same for receive buffers, and @recv_credits. By default
+ *	1 MiB of them can fill up unread or, if memory is short, 128 KiB
  * @max_regions: most descriptors registered at once; default 8192
  * @send_credits: credits to ask the peer for; default 255
  * @recv_credits: most credits to grant, if the budget and the device allow;
@@ -105,6 +110,8 @@ enum smbdirect_option_flags {
  * @negotiate_timeout: default 120 s when connecting, 5 s when listening
  * @keepalive_interval: silence before the peer is probed; default 120 s
  * @keepalive_timeout: time that it has to answer; default 5 s
+ * @tos: type of service of this end's packets. By default the module's parameter
+ *	or, without that, the port's default or the client's choice
  *
  * Each time is at most one day.
  */
@@ -127,6 +134,7 @@ struct smbdirect_options {
 	unsigned long negotiate_timeout;
 	unsigned long keepalive_interval;
 	unsigned long keepalive_timeout;
+	u8 tos;
 };
 
 /**
@@ -144,6 +152,8 @@ struct smbdirect_options {
  * @responder_resources: RDMA Reads that the peer may have in flight
  * @keepalive_interval: silence before the peer is probed
  * @keepalive_timeout: time that it has to answer
+ * @path_mtu: payload bytes in one packet; 0 on iWARP, where TCP decides
+ * @tos: type of service, or traffic class, of our packets
  */
 struct smbdirect_params {
 	enum smbdirect_fabric fabric;
@@ -159,10 +169,23 @@ struct smbdirect_params {
 	u8 responder_resources;
 	unsigned long keepalive_interval;
 	unsigned long keepalive_timeout;
+	u32 path_mtu;
+	u8 tos;
 };
 
 /**
- * struct smbdirect_stats - a connection's counters, then its current levels
+ * struct smbdirect_latency - a histogram of times
+ * @counts: of those up to 4 microseconds, up to 16, up to 64 and so on; the last
+ *	has all that are longer
+ * @sum_us: all of them together
+ */
+struct smbdirect_latency {
+	u64 counts[SMBDIRECT_LATENCY_BUCKETS];
+	u64 sum_us;
+};
+
+/**
+ * struct smbdirect_stats - a connection's counters, and its current levels
  * @sent_messages: whole messages sent
  * @sent_bytes: payload bytes sent
  * @sent_fragments: Sends that carried payload
@@ -189,6 +212,14 @@ struct smbdirect_params {
  * @regions_free: memory regions kept for reuse
  * @send_buffers: buffers for sending, of any size
  * @recv_buffers: buffers for receiving
+ * @round_trip_us: the shortest of late, as the device saw it; 0 if none is known
+ * @credit_wait_us: time during which a sender lacked a credit
+ * @queue_wait_us: the same for a buffer or room in the send queue, added to the
+ *	time during which a transfer lacked room
+ * @region_wait_us: time during which a registration waited
+ * @reader_wait_us: time during which much of the window lay unread
+ * @transfer_latency: of RDMA Reads and Writes, but for those written behind
+ * @keepalive_latency: of keepalives, and of the device's probes of the path
  */
 struct smbdirect_stats {
 	u64 sent_messages;
@@ -217,6 +248,13 @@ struct smbdirect_stats {
 	u32 regions_free;
 	u32 send_buffers;
 	u32 recv_buffers;
+	u32 round_trip_us;
+	u64 credit_wait_us;
+	u64 queue_wait_us;
+	u64 region_wait_us;
+	u64 reader_wait_us;
+	struct smbdirect_latency transfer_latency;
+	struct smbdirect_latency keepalive_latency;
 };
 
 /**
@@ -356,7 +394,7 @@ smbdirect_listener_accept(struct smbdirect_listener *listener, long timeout);
 /**
  * smbdirect_listener_set_options() - change the options for later connections
  * @listener: the listener
- * @options: the new options; its fabric and flags are ignored
+ * @options: the new options; its fabric, flags and tos are ignored
  *
  * Context: any.
  * Return: 0 or -EINVAL.
@@ -468,6 +506,21 @@ smbdirect_conn_connect_async(struct net *net, const struct sockaddr *local,
 void smbdirect_conn_shutdown(struct smbdirect_conn *conn);
 
 /**
+ * smbdirect_conn_abort() - end a connection at once, and say why
+ * @conn: the connection
+ * @fmt: the reason, as for printf(). It goes to the kernel log and to
+ *	/proc/net/smbdirect/failures, with the cause "aborted"
+ * @...: its arguments
+ *
+ * As a shutdown, but what was sent may be lost, and the error is -ECONNABORTED.
+ * A connection that has already ended keeps its error and its reason.
+ *
+ * Context: any.
+ */
+__printf(2, 3)
+void smbdirect_conn_abort(struct smbdirect_conn *conn, const char *fmt, ...);
+
+/**
  * smbdirect_conn_close() - shut down, release the hardware, drop the handle
  * @conn: the connection
  *
@@ -508,7 +561,8 @@ void smbdirect_conn_put(struct smbdirect_conn *conn);
  * * -ECONNRESET: the peer did, or the device stopped without saying why
  * * -ETIMEDOUT: the path died, or the peer fell silent or held up a message or a transfer
  * * -EPROTO: the peer broke the protocol
- * * -ECONNABORTED: a local sender could not finish its message
+ * * -ECONNABORTED: a local sender could not finish its message, or the caller
+ *   or an administrator ended it
  * * -ENODEV, -ENETDOWN: the device went away, or the address moved
  * * -EIO: a work request failed, as with a bad descriptor
  */
@@ -543,6 +597,26 @@ smbdirect_conn_params(const struct smbdirect_conn *conn);
  */
 void smbdirect_conn_stats(struct smbdirect_conn *conn,
 			  struct smbdirect_stats *stats);
+
+/**
+ * smbdirect_conn_charge() - count the caller's memory towards max_memory
+ * @conn: the connection that it is held for
+ * @bytes: how much. What is still charged when the handle is freed is given back
+ *
+ * Context: any.
+ * Return: 0, or -ENOBUFS, with nothing charged, if that would pass the limit or
+ * leave too little for the host or for other peers.
+ */
+int smbdirect_conn_charge(struct smbdirect_conn *conn, size_t bytes);
+
+/**
+ * smbdirect_conn_uncharge() - undo smbdirect_conn_charge()
+ * @conn: the connection
+ * @bytes: how much
+ *
+ * Context: any.
+ */
+void smbdirect_conn_uncharge(struct smbdirect_conn *conn, size_t bytes);
 
 /**
  * smbdirect_conn_getsockname() - the local address and port
@@ -882,6 +956,16 @@ int smbdirect_device_addresses(struct net *net,
 int smbdirect_device_by_netdev(struct net_device *netdev,
 			       enum smbdirect_fabric fabric,
 			       struct smbdirect_device_info *info);
+
+/**
+ * smbdirect_device_is_advertised() - should a server call an interface RDMA-capable?
+ * @netdev: the interface
+ * @info: gets the port, if so; may be NULL
+ *
+ * Context: as smbdirect_device_by_netdev().
+ * Return: true if it has a usable port, and the module's parameter allows.
+ */
+bool smbdirect_device_is_advertised(struct net_device *netdev, struct smbdirect_device_info *info);
 
 /**
  * smbdirect_device_by_addr() - find the RDMA port behind a local address

@@ -183,7 +183,7 @@ static struct load fill_queues(struct kunit *test, unsigned int rounds)
 
 	/* Where transfers need regions, those run out before the queue does. */
 	fx_wait_until(test, seam_count(SEAM_PEAK_PERCENT) >= 45 && seam_count(SEAM_RW_CONTEXTS) &&
-		      fx_stats(pair.server).registrations);
+		      fx_stat(pair.server, registrations));
 	do {
 		held = seam_count(SEAM_HELD_COMPLETIONS);
 		schedule_timeout_uninterruptible(FX_MOMENT);

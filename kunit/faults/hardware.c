@@ -179,7 +179,7 @@ static void full_send_queue_obeys_the_time_out_and_signals(struct kunit *test)
 	fx_wait_blocked(test, chain);
 	fx_kill(chain);
 	KUNIT_EXPECT_EQ(test, fx_join(test, chain), -EINTR);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_used, 4);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, regions_used), 4);
 }
 
 static void register_sees_memory_come_back(struct kunit *test)
@@ -190,18 +190,18 @@ static void register_sees_memory_come_back(struct kunit *test)
 	u64 before;
 
 	seam_fail_all(SEAM_ALLOC_MR);
-	while (fx_stats(pair.client).regions_free)
+	while (fx_stat(pair.client, regions_free))
 		fx_register(test, pair.client, buffer, READ_WRITE);
 	/* Let no completion be left to wake it. */
 	schedule_timeout_uninterruptible(FX_MOMENT);
-	before = fx_stats(pair.client).registrations;
+	before = fx_stat(pair.client, registrations);
 	chain = spawn_chain(test, pair.client, 1, MAX_SCHEDULE_TIMEOUT);
 	fx_wait_blocked(test, chain);
 
 	/* Nor the answer to a probe. */
 	seam_hold_completions(SEAM_CLIENT, 0);
 	seam_disarm();
-	fx_wait_until(test, fx_stats(pair.client).registrations > before);
+	fx_wait_until(test, fx_stat(pair.client, registrations) > before);
 	seam_hold_completions(0, 0);
 	KUNIT_EXPECT_EQ(test, fx_join(test, chain), 1);
 }

@@ -171,7 +171,7 @@ void await_traffic(struct kunit *test, const struct load *load)
 {
 	struct smbdirect_conn *server = load->pair.server;
 
-	fx_wait_until(test, fx_stats(server).recv_messages && fx_stats(server).rdma_read_bytes);
+	fx_wait_until(test, fx_stat(server, recv_messages) && fx_stat(server, rdma_read_bytes));
 }
 
 void finish_load(struct kunit *test, const struct load *load)

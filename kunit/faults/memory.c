@@ -52,10 +52,10 @@ static void mr_is_sized_by_what_it_maps(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	struct fx_buffer *buffer = fx_buffer(test, NULL, 32 * PAGE_SIZE, 1);
-	u32 reserve = fx_stats(pair.client).regions_free;
+	u32 reserve = fx_stat(pair.client, regions_free);
 
 	fx_register(test, pair.client, buffer, READ_WRITE);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_free, reserve);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, regions_free), reserve);
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_LATEST_MR_PAGES), 33);
 }
 

@@ -158,7 +158,7 @@ static unsigned int try_register(struct kunit *test, unsigned int n, void *arg)
 	}
 	call = seam_disarm();
 	if (call != SEAM_POST_SEND)
-		KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_used, 0);
+		KUNIT_EXPECT_EQ(test, fx_stat(pair.client, regions_used), 0);
 	end_attempt(test, &pair, pair.client, call);
 	close_ends(test, &pair);
 	return call;
@@ -178,7 +178,7 @@ static void every_call_in_register(struct kunit *test)
 static void register_without_memory(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, &small, &small);
-	unsigned int floor = fx_stats(pair.client).regions_free;
+	unsigned int floor = fx_stat(pair.client, regions_free);
 	struct fx_buffer *buffer = fx_buffer(test, NULL, SZ_4K, 1);
 	struct iov_iter iter = fx_iter(buffer, ITER_SOURCE);
 	struct fx_region last = {};

@@ -144,7 +144,7 @@ static void credits_with_late_completions(struct kunit *test)
 	finish_load(test, &load);
 	KUNIT_EXPECT_GT(test, held, 0);
 	KUNIT_EXPECT_GE(test, seam_count(SEAM_CREDITS_GRANTED),
-			2 * fx_stats(pair.client).sent_fragments);
+			2 * fx_stat(pair.client, sent_fragments));
 }
 
 static struct kunit_case order_cases[] = {

@@ -63,7 +63,7 @@ static void deregister_waits_for_the_invalidation(struct kunit *test)
 
 	mappings = seam_count(SEAM_MAPPINGS);
 	worker = spawn_deregister(test, &it);
-	fx_wait_until(test, fx_stats(pair.client).local_invalidations);
+	fx_wait_until(test, fx_stat(pair.client, local_invalidations));
 	schedule_timeout_uninterruptible(FX_MOMENT);
 	KUNIT_EXPECT_FALSE(test, fx_finished(worker));
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_MAPPINGS), mappings);
@@ -185,9 +185,9 @@ static void disconnect_inside_each_step(struct kunit *test)
 
 		/* Use up the small regions, so that the next one has to be made. */
 		do {
-			free = fx_stats(pair.client).regions_free;
+			free = fx_stat(pair.client, regions_free);
 			fx_register(test, pair.client, buffer, SMBDIRECT_REMOTE_READ);
-		} while (fx_stats(pair.client).regions_free < free);
+		} while (fx_stat(pair.client, regions_free) < free);
 
 		seam_stall(steps[i], SEAM_OTHERS, 1);
 		worker = spawn_register(test, pair.client);
@@ -210,7 +210,7 @@ static void disconnect_during_an_invalidation(struct kunit *test)
 
 	seam_hold_completions(SEAM_CLIENT, 0);
 	worker = spawn_deregister(test, &it);
-	fx_wait_until(test, fx_stats(pair.client).local_invalidations);
+	fx_wait_until(test, fx_stat(pair.client, local_invalidations));
 	fx_close(test, pair.server);
 	fx_join(test, worker);
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_QPS), 0);

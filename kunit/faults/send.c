@@ -128,7 +128,7 @@ static void expect_no_whole_message(struct kunit *test, struct smbdirect_conn *c
 		ret = smbdirect_conn_recv(conn, &msg, &iter, 0, FX_PATIENCE);
 	} while (ret > 0);
 	KUNIT_EXPECT_EQ(test, ret, smbdirect_conn_error(conn));
-	KUNIT_EXPECT_EQ(test, fx_stats(conn).recv_messages, 0);
+	KUNIT_EXPECT_EQ(test, fx_stat(conn, recv_messages), 0);
 }
 
 static void killed_inside_a_message(struct kunit *test)
@@ -151,7 +151,7 @@ static void killed_inside_a_message(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, fx_join(test, owner), -ECONNABORTED);
 		KUNIT_EXPECT_EQ(test, fx_join(test, next), -ECONNABORTED);
 		expect_no_whole_message(test, pair.server);
-		length = fx_stats(pair.client).sent_bytes + 1;
+		length = fx_stat(pair.client, sent_bytes) + 1;
 	}
 }
 

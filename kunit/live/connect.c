@@ -366,7 +366,7 @@ static void channels_open_together_and_fail_alone(struct kunit *test)
 		senders[i] = fx_spawn_sender(test, clients[i], i == 1 ? UINT_MAX : 8, 9000, i << 8);
 	for (i = 1; i < count; i++)
 		readers[i] = fx_spawn_reader(test, servers[i], i == 1 ? UINT_MAX : 8, 9000, i << 8);
-	fx_wait_until(test, fx_stats(servers[1]).recv_messages > 2);
+	fx_wait_until(test, fx_stat(servers[1], recv_messages) > 2);
 	smbdirect_conn_shutdown(servers[1]);
 
 	KUNIT_EXPECT_LT(test, fx_join(test, senders[1]), 0);

@@ -172,7 +172,7 @@ static void forgotten_region_stays_in_view(struct kunit *test)
 	fx_shell(test, "grep -q 'state=closing role=client.* regions_used=1 ' %s", file);
 
 	fx_deregister(test, region.handle);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_used, 0);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, regions_used), 0);
 	fx_shell(test, "! grep -q role=client %s", file);
 }
 

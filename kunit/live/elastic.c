@@ -9,7 +9,7 @@
 
 static u32 window_of(struct smbdirect_conn *conn)
 {
-	return fx_stats(conn).recv_credit_target;
+	return fx_stat(conn, recv_credit_target);
 }
 
 /* The reader wakes to a full window each time, as at the far end of a long path. */
@@ -18,7 +18,7 @@ static void burst(struct kunit *test, const struct fx_pair *pair, unsigned int r
 	unsigned int count, i;
 
 	while (round_trips--) {
-		count = fill_window(test, pair->client, pair->server);
+		count = fill_at_least(test, pair->client, pair->server, 0);
 		for (i = 0; i < count; i++)
 			KUNIT_ASSERT_EQ(test, fx_recv(pair->server, FILLER_SIZE, i), 0);
 	}
@@ -36,9 +36,20 @@ static void use_regions(struct kunit *test, const struct fx_pair *pair)
 		fx_deregister(test, regions[i].handle);
 }
 
-static bool is_back_at(struct smbdirect_conn *conn, const struct smbdirect_stats *idle)
+struct holding {
+	u32 recv_buffers, send_buffers, regions_free;
+};
+
+static struct holding held_by(struct smbdirect_conn *conn)
 {
-	struct smbdirect_stats now = fx_stats(conn);
+	struct smbdirect_stats stats = fx_stats(conn);
+
+	return (struct holding) { stats.recv_buffers, stats.send_buffers, stats.regions_free };
+}
+
+static bool is_back_at(struct smbdirect_conn *conn, const struct holding *idle)
+{
+	struct holding now = held_by(conn);
 
 	return now.recv_buffers == idle->recv_buffers && now.regions_free == idle->regions_free &&
 	       now.send_buffers <= 2 * idle->send_buffers;
@@ -47,13 +58,13 @@ static bool is_back_at(struct smbdirect_conn *conn, const struct smbdirect_stats
 static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	struct smbdirect_stats client = fx_stats(pair.client), server = fx_stats(pair.server);
+	struct holding client = held_by(pair.client), server = held_by(pair.server);
 
 	KUNIT_EXPECT_EQ(test, server.recv_buffers, FLOOR + SPARES);
 	burst(test, &pair, 8);
 	use_regions(test, &pair);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
-	KUNIT_EXPECT_GT(test, fx_stats(pair.client).regions_free, client.regions_free);
+	KUNIT_EXPECT_GT(test, fx_stat(pair.client, regions_free), client.regions_free);
 
 	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
 	burst(test, &pair, 8);
@@ -65,26 +76,40 @@ static void window_stops_at_what_the_peer_asks_for(struct kunit *test)
 	struct fx_pair pair = fx_pair(test, OPTIONS(.send_credits = 40), NULL);
 
 	burst(test, &pair, 5);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, 40 + SPARES);
+	KUNIT_EXPECT_EQ(test, window_of(pair.server), 40);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.server, recv_buffers), HELD_UNREAD + SPARES);
 }
 
-static void reader_that_lags_gets_no_more_buffers(struct kunit *test)
+static void reader_that_lags_gets_no_more_than_one_that_is_away(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	int i;
 
-	fx_spawn_sender(test, pair.client, 100, 100, 0);
-	for (i = 0; i < 80; i++) {
-		fx_wait_until(test, fx_stats(pair.server).unread_fragments > 1);
+	fx_spawn_sender(test, pair.client, 600, 100, 0);
+	for (i = 0; i < 400; i++) {
+		fx_wait_until(test, fx_stat(pair.server, unread_fragments) > 1);
 		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 100, i), 0);
 	}
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, FLOOR + SPARES);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.server, recv_buffers), HELD_UNREAD + SPARES);
+}
+
+static void both_ends_can_send_before_either_reads(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	int i;
+
+	KUNIT_ASSERT_EQ(test, fx_send(pair.server, 900000, 1), 0);
+	for (i = 0; i < 120; i++)
+		KUNIT_ASSERT_EQ(test, fx_send(pair.client, 100, i), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 900000, 1), 0);
+	for (i = 0; i < 120; i++)
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 100, i), 0);
 }
 
 static void shrinker_takes_growth_back(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	struct smbdirect_stats client = fx_stats(pair.client), server = fx_stats(pair.server);
+	struct holding client = held_by(pair.client), server = held_by(pair.server);
 
 	fx_need_user_space(test);
 	use_regions(test, &pair);
@@ -105,8 +130,8 @@ static void buffers_that_the_caller_sized_stay_as_they_are(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_params(pair.server)->recv_credits, 124);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 124);
 	burst(test, &pair, 2);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.server).recv_buffers, 128);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).send_buffers, 128 + 28);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.server, recv_buffers), 128);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, send_buffers), 128 + 28);
 }
 
 /* Leaves about @kib for growth, which gets three quarters of the limit. */
@@ -120,7 +145,7 @@ static void leave_room(struct kunit *test, unsigned int kib)
 static void floor_serves_when_the_budget_is_used_up(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	u32 buffers = fx_stats(pair.client).send_buffers;
+	u32 buffers = fx_stat(pair.client, send_buffers);
 	struct fx_worker *sender;
 
 	leave_room(test, 0);
@@ -129,7 +154,7 @@ static void floor_serves_when_the_budget_is_used_up(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, SZ_1M, 7), 0);
 	KUNIT_EXPECT_EQ(test, fx_join(test, sender), 0);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), FLOOR);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).send_buffers, buffers);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, send_buffers), buffers);
 }
 
 static void busy_connection_leaves_room_for_another(struct kunit *test)
@@ -149,7 +174,8 @@ static void busy_connection_leaves_room_for_another(struct kunit *test)
 static struct kunit_case elastic_cases[] = {
 	KUNIT_CASE_SLOW(burst_gets_all_that_was_asked_and_idleness_gives_it_back),
 	KUNIT_CASE(window_stops_at_what_the_peer_asks_for),
-	KUNIT_CASE(reader_that_lags_gets_no_more_buffers),
+	KUNIT_CASE(reader_that_lags_gets_no_more_than_one_that_is_away),
+	KUNIT_CASE(both_ends_can_send_before_either_reads),
 	KUNIT_CASE(shrinker_takes_growth_back),
 	KUNIT_CASE(buffers_that_the_caller_sized_stay_as_they_are),
 	KUNIT_CASE(floor_serves_when_the_budget_is_used_up),

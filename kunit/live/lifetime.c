@@ -71,7 +71,7 @@ static void shutdown_may_be_repeated_and_the_first_error_stays(struct kunit *tes
 	int i;
 
 	KUNIT_ASSERT_EQ(test, fx_send(pair.server, 1, 0), 0);
-	fx_wait_until(test, fx_stats(pair.client).unread_bytes);
+	fx_wait_until(test, fx_stat(pair.client, unread_bytes));
 
 	for (i = 0; i < 3; i++) {
 		smbdirect_conn_shutdown(pair.client);
@@ -98,7 +98,7 @@ static void reference_keeps_a_closed_handle_usable(struct kunit *test)
 	smbdirect_conn_getpeername(conn, &after);
 	KUNIT_EXPECT_STREQ(test, addr_text(test, &after), addr_text(test, &before));
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_params(conn)->send_size, 8136);
-	KUNIT_EXPECT_EQ(test, fx_stats(conn).sent_messages, 1);
+	KUNIT_EXPECT_EQ(test, fx_stat(conn, sent_messages), 1);
 }
 
 static const struct ending_case {
@@ -153,7 +153,7 @@ static void sender_killed_inside_its_message_ends_the_connection(struct kunit *t
 	struct fx_pair pair = PAIR_WITH(test, .recv_credits = 4);
 	struct fx_worker *sender = fx_spawn_sender(test, pair.client, 1, 200000, 0);
 
-	fx_wait_until(test, fx_stats(pair.server).unread_bytes);
+	fx_wait_until(test, fx_stat(pair.server, unread_bytes));
 	fx_kill(sender);
 	KUNIT_EXPECT_LT(test, fx_join(test, sender), 0);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(pair.client), -ECONNABORTED);
@@ -202,7 +202,7 @@ static void paused_readers_and_idle_links_are_kept(struct kunit *test)
 
 	schedule_timeout_idle(2 * (INTERVAL + TIMEOUT));
 
-	empties = fx_stats(idle.client).sent_empty + fx_stats(idle.server).sent_empty;
+	empties = fx_stat(idle.client, sent_empty) + fx_stat(idle.server, sent_empty);
 	KUNIT_EXPECT_GE(test, empties, 3);
 	KUNIT_EXPECT_LE(test, empties, 4 * ((jiffies - start) / INTERVAL + 1));
 	fx_ping(test, idle.client, idle.server);

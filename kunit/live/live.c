@@ -10,8 +10,8 @@
 #include "../fixture/worker.c"
 #include "live.h"
 
-unsigned int fill_window(struct kunit *test, struct smbdirect_conn *from,
-			 struct smbdirect_conn *to)
+unsigned int fill_at_least(struct kunit *test, struct smbdirect_conn *from,
+			   struct smbdirect_conn *to, unsigned int least)
 {
 	unsigned long end = jiffies + FX_PATIENCE;
 	u8 bytes[FILLER_SIZE];
@@ -32,9 +32,17 @@ unsigned int fill_window(struct kunit *test, struct smbdirect_conn *from,
 		}
 		KUNIT_ASSERT_EQ(test, ret, -EAGAIN);
 		KUNIT_ASSERT_TRUE(test, time_before(jiffies, end));
-		if (fx_stats(to).unread_fragments == count && !fx_stats(to).recv_credits)
+		if (fx_stat(to, unread_fragments) == count && !fx_stat(to, recv_credits) &&
+		    count >= least)
 			return count;
 	}
+}
+
+unsigned int fill_window(struct kunit *test, struct smbdirect_conn *from,
+			 struct smbdirect_conn *to)
+{
+	return fill_at_least(test, from, to,
+			     min_t(u32, smbdirect_conn_params(to)->recv_credits, HELD_UNREAD));
 }
 
 ssize_t send_part(struct smbdirect_conn *conn, struct smbdirect_msg *msg,

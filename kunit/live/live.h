@@ -5,6 +5,7 @@
 #include "../fixture/fixture.h"
 
 /* The size of the messages that fill_window() sends. */
+#define HELD_UNREAD	124	/* fragments, by default */
 #define FILLER_SIZE	64
 
 /*
@@ -13,6 +14,10 @@
  */
 unsigned int fill_window(struct kunit *test, struct smbdirect_conn *from,
 			 struct smbdirect_conn *to);
+
+/* The same, but not waiting for the window to grow beyond @least. */
+unsigned int fill_at_least(struct kunit *test, struct smbdirect_conn *from,
+			   struct smbdirect_conn *to, unsigned int least);
 
 /* Send or receive the next @length bytes of @iter, which advances. */
 ssize_t send_part(struct smbdirect_conn *conn, struct smbdirect_msg *msg,

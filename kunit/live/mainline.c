@@ -306,16 +306,25 @@ static void only_a_first_read_of_four_bytes_gets_the_length(struct kunit *test)
 	pass_message(test, s.server, s.client, 64, NULL);
 }
 
+static int send_largest(void *arg)
+{
+	return send_claiming(*(struct smbdirect_socket **)arg, SZ_128K, SZ_128K, 1, NULL);
+}
+
 static void whole_message_has_to_match_its_length(struct kunit *test)
 {
 	struct sockets s = connected_with(test, 1000);
+	struct fx_worker *sender;
 
 	KUNIT_EXPECT_EQ(test, send_claiming(s.server, 0, 0, 0, NULL), -EINVAL);
 	KUNIT_EXPECT_EQ(test, send_claiming(s.server, 99, 100, 0, NULL), -EINVAL);
 	KUNIT_EXPECT_EQ(test, send_claiming(s.server, 101, 100, 0, NULL), -EINVAL);
 	KUNIT_EXPECT_EQ(test, send_claiming(s.server, SZ_128K + 1, SZ_128K + 1, 0, NULL),
 			-EMSGSIZE);
-	pass_message(test, s.server, s.client, SZ_128K, NULL);
+	sender = fx_spawn(test, send_largest, &s.server, sizeof(s.server));
+	expect_prefix(test, s.client, SZ_128K);
+	expect_bytes(test, s.client, SZ_128K, 1, 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, sender), 4 + SZ_128K);
 }
 
 static void batch_makes_one_message_of_its_parts(struct kunit *test)

@@ -224,7 +224,7 @@ static void messages_allocate_nothing(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, recv_part(ends[!side], &msg, &to, length), length);
 	}
 	watch.task = NULL;
-	KUNIT_EXPECT_GT(test, fx_stats(pair.server).sent_empty, 0);
+	KUNIT_EXPECT_GT(test, fx_stat(pair.server, sent_empty), 0);
 	KUNIT_EXPECT_EQ_MSG(test, atomic_read(&watch.count), 0, "last by %pS", (void *)watch.site);
 }
 
@@ -245,9 +245,9 @@ static void steady_load_stops_allocating(struct kunit *test)
 			KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 1000, i), 0);
 		fx_ping(test, pair.server, pair.client);
 		/* On siw the window follows the rate, which a busy host makes uneven. */
-		if (round >= rounds && fx_stats(pair.server).recv_credit_target != watch.window)
+		if (round >= rounds && fx_stat(pair.server, recv_credit_target) != watch.window)
 			atomic_set(&watch.count, 0);
-		watch.window = fx_stats(pair.server).recv_credit_target;
+		watch.window = fx_stat(pair.server, recv_credit_target);
 	}
 	KUNIT_EXPECT_LT(test, atomic_read(&watch.count), rounds * burst / 2);
 }

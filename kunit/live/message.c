@@ -66,7 +66,7 @@ static void message_may_need_far_more_buffers_than_there_are(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, fx_send(pair.client, SZ_128K, 7), 0);
 	KUNIT_EXPECT_EQ(test, fx_join(test, reader), 0);
-	KUNIT_EXPECT_GT(test, fx_stats(pair.client).credit_stalls, 0);
+	KUNIT_EXPECT_GT(test, fx_stat(pair.client, credit_stalls), 0);
 }
 
 static void listener_side_may_speak_first(struct kunit *test)
@@ -108,7 +108,7 @@ static void parts_are_packed_and_may_be_read_in_other_parts(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, send_part(pair.client, &out, &from, sent[i], FX_PATIENCE),
 				sent[i]);
 	KUNIT_EXPECT_EQ(test, out.done, 5000);
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).sent_fragments, 5);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, sent_fragments), 5);
 
 	for (i = 0; i < ARRAY_SIZE(taken); i++) {
 		KUNIT_ASSERT_EQ(test, smbdirect_conn_peek(pair.server, &in, FX_PATIENCE), 0);
@@ -131,7 +131,7 @@ static void receive_stops_at_the_end_of_a_message(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 10, 1), 0);
 	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 20, 2), 0);
 	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 30, 3), 0);
-	fx_wait_until(test, fx_stats(pair.server).recv_messages == 3);
+	fx_wait_until(test, fx_stat(pair.server, recv_messages) == 3);
 	stats = fx_stats(pair.server);
 	KUNIT_EXPECT_EQ(test, stats.unread_fragments, 3);
 	KUNIT_EXPECT_EQ(test, stats.unread_bytes, 60);

@@ -122,10 +122,10 @@ static void reply_may_invalidate_a_region(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, smbdirect_region_is_valid(other.handle));
 	fx_deregister(test, region.handle);
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(remote, NEW));
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).remote_invalidations, 1);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, remote_invalidations), 1);
 	/* siw's word for it is not enough, so there we invalidate as well. */
 	if (smbdirect_conn_params(pair.client)->fabric != SMBDIRECT_FABRIC_IWARP)
-		KUNIT_EXPECT_EQ(test, fx_stats(pair.client).local_invalidations, 0);
+		KUNIT_EXPECT_EQ(test, fx_stat(pair.client, local_invalidations), 0);
 
 	expect_refused(test, &pair, fx_read(pair.server, local, &region), false);
 }
@@ -169,7 +169,7 @@ static void registration_is_all_or_nothing(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, register_error(conn, five, BIT(2) | READ_WRITE, 5, 0), -EINVAL);
 	KUNIT_EXPECT_EQ(test, register_error(conn, fx_buffer(test, NULL, 0, 0), READ_WRITE, 5, 0),
 			-EINVAL);
-	KUNIT_EXPECT_EQ(test, fx_stats(conn).regions_used, 0);
+	KUNIT_EXPECT_EQ(test, fx_stat(conn, regions_used), 0);
 	KUNIT_EXPECT_EQ(test, register_error(conn, five, READ_WRITE, 5, FX_PATIENCE), 0);
 }
 
@@ -202,7 +202,7 @@ static void limit_on_regions_is_enforced(struct kunit *test)
 	unsigned long start = jiffies;
 	struct fx_worker *worker;
 
-	KUNIT_EXPECT_EQ(test, fx_stats(conn).regions_used, 5);
+	KUNIT_EXPECT_EQ(test, fx_stat(conn, regions_used), 5);
 	KUNIT_EXPECT_EQ(test, register_error(conn, one.buffer, READ_WRITE, 1, 0), -ENOBUFS);
 	KUNIT_EXPECT_EQ(test, register_error(conn, one.buffer, READ_WRITE, 1, FX_MOMENT), -ENOBUFS);
 	KUNIT_EXPECT_GE(test, jiffies - start, FX_MOMENT);
@@ -323,7 +323,7 @@ static void one_write_and_one_read_pass_through_4095_regions(struct kunit *test)
 							      &all.descs[all.count], &room,
 							      FX_PATIENCE));
 	}
-	KUNIT_EXPECT_EQ(test, fx_stats(pair.client).regions_used, count);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, regions_used), count);
 	fx_ping(test, pair.client, pair.server);
 
 	KUNIT_EXPECT_EQ(test, fx_write(pair.server, fx_buffer(test, NULL, size, NEW), &all), 0);
@@ -413,7 +413,7 @@ static void shutdown_ends_transfers(struct kunit *test)
 	int i;
 
 	spawn_movers(test, &pair, 10000, workers, sinks);
-	fx_wait_until(test, fx_stats(pair.server).rdma_read_bytes);
+	fx_wait_until(test, fx_stat(pair.server, rdma_read_bytes));
 	smbdirect_conn_shutdown(pair.server);
 	for (i = 0; i < MOVERS; i++)
 		KUNIT_EXPECT_EQ(test, fx_join(test, workers[i]), -ESHUTDOWN);

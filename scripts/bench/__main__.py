@@ -12,7 +12,7 @@ from functools import partial
 import lab
 from lab.host import say
 
-from . import doc, files, memory, plan, profiler, report, rig
+from . import doc, files, memory, mounts, plan, profiler, report, rig
 from .results import BUSY_LIMIT, Results, busy_cpus, describe_host
 
 PROFILE_SECONDS = 3
@@ -59,17 +59,29 @@ def staged(job: Job) -> Iterator[Stage]:
         yield stage
 
 
-def compare(job: Job) -> None:
-    start = time.monotonic()
-    results = Results(job.part, describe_host(job.modules.kernel), job.setup.rounds,
-                      job.setup.seconds, busy_cpus())
+def take_figures(job: Job, results: Results) -> None:
+    measure = {"wan": mounts.long_path, "mounts": mounts.held}[job.part]
+    figures = measure(job.modules, job.contenders)
+    for name in job.workloads:
+        for contender, value in figures[name].items():
+            results.add(name, contender, {"value": value})
+
+
+def take_turns(job: Job, results: Results) -> None:
     with staged(job) as stage:
         for turn in range(job.setup.rounds):
             say(f"{job.part}: round {turn + 1} of {job.setup.rounds}")
             for workload in job.workloads:
                 for contender in plan.rotated(job.contenders, turn):
                     results.add(workload, contender, stage(workload, contender)[1]())
-        results.busy = max(results.busy, busy_cpus())
+
+
+def compare(job: Job) -> None:
+    start = time.monotonic()
+    results = Results(job.part, describe_host(job.modules.kernel), job.setup.rounds,
+                      job.setup.seconds, busy_cpus())
+    (take_figures if job.part in plan.FIGURES else take_turns)(job, results)
+    results.busy = max(results.busy, busy_cpus())
 
     print(f"\n{report.render(results)}\n", flush=True)
     say(f"{job.part} took {time.monotonic() - start:.0f} s; the samples are in {results.save()}")
@@ -115,6 +127,8 @@ def parse() -> argparse.Namespace:
     if unknown := set(options.parts) - set(plan.SETUPS):
         parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(plan.SETUPS)}")
     for part in options.parts:
+        if options.profile and part in plan.FIGURES:
+            parser.error(f"{part} has nothing to profile")
         for words, known in ((options.workloads, plan.titles(part)),
                              (options.contenders, plan.contenders(part))):
             if words and (unknown := set(words.split(",")) - set(known)):

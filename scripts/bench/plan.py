@@ -12,6 +12,13 @@ MIB = 1024 * KIB
 # "again" is the kernel's module a second time: its distance from the first is the noise.
 MAINLINE, OURS, FLOOR, TCP, AGAIN = "mainline", "ours", "floor", "tcp", "again"
 
+# The targets, as shares of bare verbs: for these loads together, and each by part and name.
+SMALL_LOADS = ("small-1", "small-32", "write-4k-1", "write-4k-32", "read-4k-32")
+MEAN_SHARE, SHARE = 0.95, 0.9
+JUDGED_BY_SHARE = (("delay", "inline-128k"), ("scale", "connections-100"))
+# Any other load has to be level with mainline.
+LEVEL = 0.95
+
 IDLE_MEMORY_LIMIT = 1536 * KIB
 CONNECTION_COUNTS = (10, 100)
 
@@ -33,9 +40,7 @@ class Workload:
     kind: str
     size: int
     depth: int
-    # The targets of the default set-up. Without a ratio: no slower than mainline.
-    ratio: float | None = None
-    packets: int | None = None
+    packets: int | None = None  # the most, in the default set-up
     connections: int = 1
 
 
@@ -44,6 +49,13 @@ class FileLoad:
     title: str
     options: str
     signed: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    least: float | None = None
+    most: float | None = None
 
 
 SETUPS = {
@@ -55,15 +67,33 @@ SETUPS = {
     "files": Setup("fio on a mount: one guest, rxe, MTU 4200", seconds=0.5, rounds=5),
     "scale": Setup("Many connections: one guest, rxe, MTU 4200", seconds=0.4, rounds=5),
     "memory": Setup("Memory of an idle connection: two guests, rxe", guests=2, rounds=1),
+    "wan": Setup("A mount with cache=none: two guests, 100 ms of round trip", rounds=1),
+    "mounts": Setup("Memory of a signed mount beyond one over TCP: two guests, rxe", rounds=1),
+}
+
+FIGURES = {
+    "wan": {
+        "small-read": Figure("Round trips for a 4 KiB read, rxe", most=1.2),
+        **{f"{driver}-{call}": Figure(f"KiB in each round trip, signed {call}s, {driver}", least)
+           for driver, least in (("rxe", 400), ("siw", 1500)) for call in ("read", "write")},
+        "ramp": Figure("Round trips from idle to full speed, rxe", most=10),
+    },
+    "mounts": {
+        "server-idle": Figure("Server, idle, KiB", most=768),
+        "server-own": Figure("The same without rxe's queues", most=256),
+        "client-idle": Figure("Client, idle, KiB"),
+        "server-rested": Figure("Server, 60 s after a burst, times idle", most=2),
+        "client-rested": Figure("Client, the same", most=2),
+    },
 }
 
 WORKLOADS = {
-    "small-1": Workload("128 B response, 1 in flight", "inline", 128, 1, 1.25),
-    "small-32": Workload("128 B response, 32 in flight", "inline", 128, 32, 2.4),
-    "inline-128k": Workload("128 KiB inline, 4 in flight", "inline", 128 * KIB, 4, 1.1, 60),
-    "write-4k-1": Workload("4 KiB RDMA Write, 1 in flight", "write", 4 * KIB, 1, 1.05),
-    "write-4k-32": Workload("4 KiB RDMA Write, 32 in flight", "write", 4 * KIB, 32, 1.5),
-    "read-4k-32": Workload("4 KiB RDMA Read, 32 in flight", "read", 4 * KIB, 32, 1.4),
+    "small-1": Workload("128 B response, 1 in flight", "inline", 128, 1),
+    "small-32": Workload("128 B response, 32 in flight", "inline", 128, 32),
+    "inline-128k": Workload("128 KiB inline, 4 in flight", "inline", 128 * KIB, 4, packets=60),
+    "write-4k-1": Workload("4 KiB RDMA Write, 1 in flight", "write", 4 * KIB, 1),
+    "write-4k-32": Workload("4 KiB RDMA Write, 32 in flight", "write", 4 * KIB, 32),
+    "read-4k-32": Workload("4 KiB RDMA Read, 32 in flight", "read", 4 * KIB, 32),
     "write-1m": Workload("1 MiB RDMA Write, 4 in flight", "write", MIB, 4, packets=280),
     "read-1m": Workload("1 MiB RDMA Read, 4 in flight", "read", MIB, 4, packets=280),
 }
@@ -92,6 +122,8 @@ FILE_LOADS = {
 
 def titles(part: str) -> dict[str, str]:
     """Return the workloads of a part, by name."""
+    if part in FIGURES:
+        return {name: figure.title for name, figure in FIGURES[part].items()}
     if part == "memory":
         return {str(count): f"{count} connections" for count in CONNECTION_COUNTS}
     if part == "files":
@@ -101,7 +133,7 @@ def titles(part: str) -> dict[str, str]:
 
 
 def contenders(part: str) -> list[str]:
-    if part == "memory":
+    if part == "memory" or part in FIGURES:
         return [MAINLINE, OURS]
     return [MAINLINE, OURS, TCP if part == "files" else FLOOR, AGAIN]
 

@@ -1,63 +1,37 @@
 # SPDX-License-Identifier: GPL-2.0
 """Results as tables: in full for the terminal, and shorter for the manual."""
 
-import statistics
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from . import plan
 from .plan import AGAIN, FLOOR, KIB, MAINLINE, OURS, TCP
 from .profiler import Profile
 from .results import Results
-from .rig import Sample
+from .stats import Runs, estimate, median
 
 NAMES = {MAINLINE: "Mainline", OURS: "Ours", FLOOR: "Bare verbs", TCP: "TCP", AGAIN: "Noise"}
 COSTS = {"packets": "Packets", "switches": "Context switches", "cpu_us": "CPU time, µs"}
+MEAN = "The five small loads together"
 # The workloads that the README repeats.
 HEADLINES = ("small-1", "small-32", "inline-128k", "write-4k-32", "write-1m")
 
-Runs = Mapping[str, Sequence[Sample]]
 Rows = list[list[str]]
 
 
-class Spread(NamedTuple):
-    """The quartiles of a ratio."""
-
-    low: float
-    median: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.median:.2f} ({self.low:.2f}-{self.high:.2f})"
-
-
-def ratio(runs: Runs, contender: str) -> Spread:
-    """Compare each round's rate with mainline's in the same round."""
-    ratios = [one["rate"] / base["rate"] for one, base in zip(runs[contender], runs[MAINLINE])]
-    if len(ratios) == 1:
-        ratios *= 2
-    return Spread(*statistics.quantiles(ratios, method="inclusive"))
-
-
-def median(samples: Sequence[Sample], key: str) -> float:
-    return statistics.median(sample[key] for sample in samples)
-
-
-def verdict(runs: Runs, least: float | None = None, packets: int | None = None) -> str:
-    """Judge ours against a ratio or, without one, against the noise."""
-    if not {MAINLINE, OURS} <= set(runs) or (not least and AGAIN not in runs):
+def verdict(loads: Sequence[Runs], share: float | None = None, packets: int | None = None) -> str:
+    """Judge ours against a share of bare verbs or, without one, against mainline."""
+    base = FLOOR if share else MAINLINE
+    if not {base, OURS} <= set(loads[0]):
         return "not judged"
-    target = f"{least:g}" if least else "level"
-    if not least:
-        noise = ratio(runs, AGAIN)
-        least = min(noise.low, 1 / noise.high)
-    met = ratio(runs, OURS).median >= least
+    target = f"{share:g}" if share else "level"
+    judged = estimate(loads, OURS, base).judge(share or plan.LEVEL)
     if packets:
         target += f", {packets} packets"
-        met &= median(runs[OURS], "packets") <= packets
-    return f"{target}: {'met' if met else 'MISSED'}"
+        if median(loads[0][OURS], "packets") > packets:
+            judged = "MISSED"
+    return f"{target}: {judged}"
 
 
 def number(value: float) -> str:
@@ -79,14 +53,36 @@ def contenders(results: Results) -> list[str]:
 def speed(results: Results) -> Rows:
     """Return the rates and ratios. The last column is the verdict."""
     ran = contenders(results)
-    base = MAINLINE if MAINLINE in ran else ran[0]
-    compared = [name for name in ran if name != MAINLINE and base == MAINLINE]
-    rows = [["Workload", f"{NAMES[base]}, op/s", *(NAMES[name] for name in compared), "Target"]]
+    base = next((name for name in (FLOOR, MAINLINE) if name in ran), ran[0])
+    pairs = [(name, base) for name in (OURS, MAINLINE, TCP) if name in ran and name != base]
+    if {AGAIN, MAINLINE} <= set(ran):
+        pairs.append((AGAIN, MAINLINE))
+    main = results.part == "default"
+    rows = [["Workload", f"{NAMES[base]}, op/s", *(NAMES[name] for name, _ in pairs), "Target"]]
     for name, runs in results.samples.items():
-        load = plan.WORKLOADS[name] if results.part == "default" else None
+        by_share = main or (results.part, name) in plan.JUDGED_BY_SHARE
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
-                     *(str(ratio(runs, contender)) for contender in compared),
-                     verdict(runs, load.ratio, load.packets) if load else verdict(runs)])
+                     *(str(estimate([runs], *pair)) for pair in pairs),
+                     verdict([runs], plan.SHARE if by_share else None,
+                             plan.WORKLOADS[name].packets if main else None)])
+    if main and set(plan.SMALL_LOADS) <= set(results.samples):
+        small = [results.samples[name] for name in plan.SMALL_LOADS]
+        rows.append([MEAN, "", *(str(estimate(small, *pair)) for pair in pairs),
+                     verdict(small, plan.MEAN_SHARE)])
+    return rows
+
+
+def figures(results: Results) -> Rows:
+    """Return the figures of a part that has one of each. The last column is the verdict."""
+    ran = contenders(results)
+    rows = [["Measure", *(NAMES[name] for name in ran), "Target"]]
+    for name, runs in results.samples.items():
+        figure, judged = plan.FIGURES[results.part][name], "not judged"
+        if OURS in runs and (figure.least or figure.most):
+            value = median(runs[OURS], "value")
+            met = (figure.least or value) <= value <= (figure.most or value)
+            judged = f"{figure.least or figure.most:,g}: {'met' if met else 'MISSED'}"
+        rows.append([figure.title, *(number(median(runs[one], "value")) for one in ran), judged])
     return rows
 
 
@@ -126,8 +122,11 @@ def memory(results: Results) -> Rows:
 
 def caption(results: Results) -> str:
     """Say what was measured, on what and when."""
-    length = ("The second figure of each sum is the driver's queues" if results.part == "memory"
-              else f"{results.rounds} rounds of {results.seconds:g} s")
+    length = f"{results.rounds} rounds of {results.seconds:g} s"
+    if results.part == "memory":
+        length = "The second figure of each sum is the driver's queues"
+    elif results.part in plan.FIGURES:
+        length = "One run"
     return f"{plan.SETUPS[results.part].title}. {length}; {results.host}, {results.date}."
 
 
@@ -138,9 +137,11 @@ def paragraphs(*blocks: str) -> str:
 
 def render(results: Results, manual: bool = False) -> str:
     """Tabulate a part. The manual has no verdicts, and the costs of the main part alone."""
-    rows = memory(results) if results.part == "memory" else speed(results)
+    rows = {"memory": memory, **dict.fromkeys(plan.FIGURES, figures)}.get(results.part,
+                                                                          speed)(results)
     blocks = [caption(results), table(*(row[:-1] if manual else row for row in rows))]
-    if results.part == "default" or not (manual or results.part in ("files", "memory")):
+    if results.part == "default" or not (
+            manual or results.part in ("files", "memory", *plan.FIGURES)):
         blocks += costs(results)
     if set(results.samples) == set(plan.SCALE_LOADS):
         blocks.append(growth(results))
@@ -149,9 +150,10 @@ def render(results: Results, manual: bool = False) -> str:
 
 def headlines(results: Results) -> str:
     """Tabulate a few ratios of the main part, in Markdown."""
-    rows = (f"| {plan.WORKLOADS[name].title} | {ratio(results.samples[name], OURS).median:.2f} |"
-            for name in HEADLINES)
-    return paragraphs("\n".join(["| Workload | Rate, ours / mainline's |", "|---|---|", *rows]),
+    rows = (f"| {plan.WORKLOADS[name].title} | "
+            + " | ".join(f"{estimate([results.samples[name]], one, FLOOR).value:.2f}"
+                         for one in (OURS, MAINLINE)) + " |" for name in HEADLINES)
+    return paragraphs("\n".join(["| Workload | Ours | Mainline |", "|---|---|---|", *rows]),
                       caption(results))
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The fuzzer for smbdirect/protocol/: how to build it, and where its search starts."""
+"""The fuzzers for smbdirect/protocol/: how to build them, and where their search starts."""
 
 import struct
 from collections.abc import Sequence
@@ -9,19 +9,40 @@ import lab
 
 PROTOCOL = lab.ROOT / "smbdirect/protocol"
 SANITIZERS = ("-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
+HARNESSES = {"transport": "harness.c", "smb2": "smb2_harness.c"}
 
 
-def build(name: str = "fuzz", sources: Sequence[Path] = (),
+def covered(target: str) -> list[Path]:
+    return [path for path in sorted(PROTOCOL.glob("*.c"))
+            if (path.stem == "smb2") == (target == "smb2")]
+
+
+def build(target: str, variant: str = "", sources: Sequence[Path] = (),
           flags: Sequence[str] = SANITIZERS) -> Path:
-    """Compile the harness with the protocol's files, or with `sources` in their place."""
+    """Compile a harness with the protocol's files, or with `sources` in their place."""
     return lab.program(
-        name, "scripts/fuzz/harness.c", *(sources or sorted(PROTOCOL.glob("*.c"))), cc="clang",
+        f"fuzz-{target}{variant}", f"scripts/fuzz/{HARNESSES[target]}",
+        *(sources or sorted(PROTOCOL.glob("*.c"))), cc="clang",
         flags=[*flags, "-Iscripts/fuzz", "-Iinclude", f"-I{PROTOCOL}", "-Wno-unused-parameter",
                "-Wno-sign-compare"])
 
 
-def plant_seeds(corpus: Path) -> None:
-    """Write a good negotiation for each role, and the inputs that chance finds last."""
+def smb2_seeds() -> dict[str, bytes]:
+    def header(command: int, following: int = 0, status: int = 0, flags: int = 0) -> bytes:
+        return struct.pack("<4sHHIHHII40x", b"\xfeSMB", 64, 1, status, command, 1, flags, following)
+
+    channel = struct.pack("<IIHH", 2, 100, 112, 16)
+    descriptor = struct.pack("<QII", 4096, 1, 100)
+    read = struct.pack("<HHI28x", 49, 0, 100) + channel + descriptor
+    write = struct.pack("<H30x", 49) + channel + bytes(4) + descriptor
+    data = struct.pack("<HBxI16x", 17, 80, 8)
+    return {"read": header(8) + read, "compound": header(9, 128) + write + header(9) + write,
+            "response": header(8, 88) + data + header(1) + bytes(8),
+            "interim": header(8, status=0x103, flags=2) + bytes(9)}
+
+
+def transport_seeds() -> dict[str, bytes]:
+    """Make a good negotiation for each role, and the inputs that chance finds last."""
     limits = bytes([31, 31, 3, 8, 119, 4])
     request = struct.pack("<4H3I", 0x100, 0x100, 0, 10, 1024, 1024, 131072)
     response = struct.pack("<6H5I", 0x100, 0x100, 0x100, 0, 10, 10, 0, 1 << 20, 1024, 1024, 131072)
@@ -33,13 +54,13 @@ def plant_seeds(corpus: Path) -> None:
         "depths-as-reported": struct.pack(">6B2I", 0, 32, 16, 8, 4, 8, 8, 4),
         "depths-with-only-ird": struct.pack(">6B2I", 0, 32, 16, 128, 0, 8, 8, 4),
     }
-    corpus.mkdir(parents=True, exist_ok=True)
-    for name, seed in seeds.items():
-        (corpus / name).write_bytes(limits + seed)
+    return {name: limits + seed for name, seed in seeds.items()}
 
 
-def command(fuzzer: Path, folder: Path, *options: str) -> list[str]:
+def command(target: str, fuzzer: Path, folder: Path, *options: str) -> list[str]:
     """Prepare a run that keeps its corpus, and any input that fails, in `folder`."""
-    plant_seeds(folder / "corpus")
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for name, seed in (smb2_seeds() if target == "smb2" else transport_seeds()).items():
+        (folder / "corpus" / name).write_bytes(seed)
     return [str(fuzzer), "-max_len=2048", "-use_value_profile=1", "-timeout=60",
             f"-artifact_prefix={folder}/", *options, str(folder / "corpus")]

@@ -21,6 +21,7 @@
 #include "keepalive.h"
 #include "negotiate.h"
 #include "reassembly.h"
+#include "window.h"
 
 struct input {
 	const u8 *next;
@@ -32,6 +33,7 @@ struct end {
 	struct smbdirect_credits credits;
 	struct smbdirect_keepalive keepalive;
 	struct smbdirect_reassembly reassembly;
+	struct smbdirect_window window;
 	unsigned long now, expires;
 
 	/* The ledger */
@@ -277,11 +279,19 @@ static bool peer_sends_a_fragment(struct end *end, struct input *in)
 
 static bool reader_reads(struct end *end, struct input *in)
 {
-	u32 count = take(in, 1);
+	u32 count = take(in, 1), owned = end->posted + end->unread + end->idle, need;
 
 	count = min(count, end->unread);
-	end->unread -= count;
 	end->idle += count;
+	for (; count; count--) {
+		if (!smbdirect_window_read(&end->window, end->unread--))
+			continue;
+		need = smbdirect_window_measure(&end->window, end->now);
+		assert(need <= smbdirect_window_review(&end->window));
+		/* It may narrow and widen again, within the buffers that it began with. */
+		need = clamp_t(u32, need, SMBDIRECT_MIN_WINDOW, owned - SMBDIRECT_SPARE_RECEIVES);
+		smbdirect_credits_set_limit(&end->credits, need);
+	}
 	return true;
 }
 
@@ -332,6 +342,7 @@ static bool time_passes(struct end *end, struct input *in)
 	bool starving = smbdirect_credits_starving(&end->credits);
 	unsigned long step = take(in, 1), delay;
 
+	smbdirect_window_sample(&end->window, step);
 	end->now += min(step, end->expires - end->now);
 	if (end->now != end->expires)
 		return true;

@@ -13,7 +13,7 @@ from . import consumers
 from .host import CACHE, ROOT, LabError, digest, holds, locked, run
 from .kernels import Kernel
 
-PRODUCTS = (".*", "*.o", "*.ko", "*.mod", "*.mod.c", "Module.symvers", "modules.order",
+PRODUCTS = (".*", "*.o", "*.ko", "*.so", "*.mod", "*.mod.c", "Module.symvers", "modules.order",
             "__pycache__")
 WORKSPACE = CACHE / "builds" / digest(ROOT)
 # The checked kernel has UBSAN's handlers but none of its checks: they go into our code alone.
@@ -27,6 +27,11 @@ class Build:
     kernel: Kernel
     root: Path
     modules: Mapping[str, Path]
+
+    @property
+    def tool(self) -> Path:
+        """smbdirectctl, in the copy that has the preload library."""
+        return self.root / "scripts/smbdirectctl/smbdirectctl"
 
     def module(self, name: str) -> Path:
         try:
@@ -119,6 +124,7 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
             make_modules(kernel, folder, settings | linked, state)
             symbols.append(str(folder / "Module.symvers"))
             modules |= modules_in(folder)
+        run("make", "-s", "-C", copy, "libsmbdirect-preload.so")
         if not stock:
             modules |= consumers.modules(kernel, copy)
     return Build(kernel, copy, modules)

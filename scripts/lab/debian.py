@@ -2,6 +2,7 @@
 """Packages from Debian: the tools to install, and archives to unpack in the cache."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -49,9 +50,13 @@ def mirror() -> str:
     raise LabError("apt's sources name no Debian mirror; set SMBDIRECT_MIRROR to one")
 
 
-def unpack(package: str, suite: str | None, into: Path) -> None:
-    """Extract a package from a suite, or from the system's sources, without installing it."""
+def unpack(package: str, suite: str | None, into: Path, needs: bool = False) -> None:
+    """Extract packages from a suite, or from the system's sources, without installing them.
+
+    With `needs`, also all that they depend on: unless it is installed, or they are of a suite.
+    """
     apt = CACHE / "apt"
+    names = package.split()
     with locked(apt):
         for folder in ("lists/partial", "cache/archives/partial"):
             (apt / folder).mkdir(parents=True, exist_ok=True)
@@ -60,10 +65,14 @@ def unpack(package: str, suite: str | None, into: Path) -> None:
             (apt / "sources.list").write_text(
                 f"deb {os.environ.get('SMBDIRECT_MIRROR') or mirror()} {suite} main\n")
             options += [f"-oDir::Etc::SourceList={apt}/sources.list",
-                        "-oDir::Etc::SourceParts=/nonexistent"]
+                        "-oDir::Etc::SourceParts=/nonexistent", "-oDir::State::status=/dev/null"]
         run("apt-get", *options, "update", check=bool(suite))
+        if needs:
+            plan = run("apt-get", *options, "--simulate", "--no-install-recommends", "install",
+                       *names)
+            names = sorted({*names, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)})
         into.mkdir(parents=True)
-        run("apt-get", *options, "download", package, cwd=into)
+        run("apt-get", *options, "download", *names, cwd=into)
     for archive in into.glob("*.deb"):
         run("dpkg-deb", "-x", archive, into)
         archive.unlink()

@@ -4,7 +4,7 @@
 import shlex
 import sys
 
-from . import ROOT, Guest, LabError, build, kernel, smb
+from . import ROOT, Guest, LabError, build, kernel, samba, smb
 from .host import say
 
 COPIES = ("/tmp/original", f"{smb.SHARE}/file", "/tmp/returned")
@@ -20,8 +20,12 @@ def show(guest: Guest, command: str) -> str:
 def demonstrate(guest: Guest) -> None:
     show(guest, "uname -sr; rdma link show")
     show(guest, f"insmod {guest.build.module('smbdirect')}")
-    say("loading ksmbd and cifs as the package builds them, and starting the server")
-    smb.Server(guest)
+    if sys.argv[1:] == ["samba"]:
+        say("starting Debian's smbd, as: smbdirectctl run -- smbd -F")
+        samba.Server(guest)
+    else:
+        say("loading ksmbd as the package builds it, and starting the server")
+        smb.Server(guest)
     guest.load("cifs")
     guest.run(f"mkdir {smb.MOUNT}; head -c 16M /dev/urandom >{COPIES[0]}")
     show(guest, f"mount -t cifs //{guest.address}/share {smb.MOUNT} "

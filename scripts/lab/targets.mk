@@ -2,11 +2,15 @@
 
 MINUTES ?= 20
 
-.PHONY: demo kunit soak
+.PHONY: demo demo-samba kunit soak
 
 demo: python ## mount a share over RDMA in a guest, and copy a file there and back
 	@$(PYTHON) -m lab fast
 	@$(PYTHON) -m lab.demo
+
+demo-samba: python ## the same, with Debian's unmodified smbd as the server
+	@$(PYTHON) -m lab fast
+	@$(PYTHON) -m lab.demo samba
 
 kunit: python ## run the KUnit suites with the kernel's kunit.py, or those that match T=glob
 	@$(PYTHON) -m lab

@@ -66,7 +66,7 @@ def kernel_doc() -> None:
 
 
 def shellcheck() -> None:
-    run("shellcheck", *written_in(".sh", "(ba|da)?sh"), cwd=ROOT)
+    run("shellcheck", *written_in(".sh .bash", "(ba|da)?sh"), cwd=ROOT)
 
 
 def flake8() -> None:

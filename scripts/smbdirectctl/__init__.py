@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """smbdirectctl: show, diagnose and exercise SMB Direct."""
 
+VERSION = "1.1.0"
+
 # Exit statuses.
 OK = 0
 FAILED = 1

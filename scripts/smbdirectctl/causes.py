@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """A remedy for each cause of a failed connection."""
 
+import ipaddress
 import time
+from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter
 
@@ -56,6 +58,10 @@ REMEDIES: dict[str, Remedy] = {
         "look for the driver's own messages, and for packet loss.", ["dmesg"], [DOCTOR]),
     "local-error": ("Free memory or RDMA resources on this host, and try again.",
                     ["free -h", "rdma resource show"], []),
+    "aborted": ("The program that used the connection ended it, for the reason given. If that "
+                "names a setting of the server, change it or leave it.", [], []),
+    "disconnected": ("Someone ran `smbdirectctl disconnect`. To keep a peer out, leave it out of "
+                     f"{limits.PARAMETERS}/allow.", [], []),
     "backlog": (
         "Peers connect and do not negotiate, or the server is too slow to accept them. Find the "
         "program at the other end; if it has no business here, leave its address out of "
@@ -67,9 +73,18 @@ REMEDIES: dict[str, Remedy] = {
 }
 
 
+def is_loopback(peer: str) -> bool:
+    address = ipaddress.ip_address(peer.partition("%")[0])
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
 def remedy(host: Host, failure: Record) -> Remedy:
     cause = failure["cause"]
     peer = split_endpoint(failure["peer"])[0]
+    if cause in ("no-device", "no-route") and is_loopback(peer):
+        own = [address for port in host.ports for address in fabric.routable(port["addresses"])]
+        return ("RDMA does not use the loopback interface. To reach this host, use the address of "
+                f"one of its RDMA ports{': ' if own else ''}{', '.join(own)}.", [], [])
     if cause == "no-device":
         netdev = host.interface_to(peer)
         for port in host.ports:
@@ -109,7 +124,8 @@ def explain(host: Host, failure: Record, count: int = 1) -> Finding:
 def check(host: Host, seconds: float) -> Iterator[Finding]:
     """Explain the latest failure of each kind with each peer, unless it has since connected.
 
-    Packet loss stays: a path that drops large packets still lets the next connect through.
+    Packet loss stays: a path that drops large packets still lets the next connect through. So
+    does the loss of connections that were up, if it has happened more than once.
     """
     if not host.tables:
         return
@@ -117,10 +133,12 @@ def check(host: Host, seconds: float) -> Iterator[Finding]:
                  for conn in sorted(host.tables["connections"], key=itemgetter("id"))
                  if conn["state"] == "connected"}
     kinds: dict[tuple[object, ...], list[Record]] = {}
-    for failure in host.tables["failures"]:
-        who = (failure["role"], split_endpoint(failure["peer"])[0])
-        mended = connected.get(who, -1) > failure["id"] and failure["cause"] != "packet-loss"
-        if time.time() - failure["time"] <= seconds and not mended:
+    recent = [((failure["role"], split_endpoint(failure["peer"])[0]), failure)
+              for failure in host.tables["failures"] if time.time() - failure["time"] <= seconds]
+    losses = Counter(who for who, failure in recent if failure["stage"] == "connected")
+    for who, failure in recent:
+        flapping = failure["stage"] == "connected" and losses[who] > 1
+        if connected.get(who, -1) <= failure["id"] or flapping or failure["cause"] == "packet-loss":
             kinds.setdefault((*who, failure["cause"]), []).append(failure)
     for failures in kinds.values():
         yield explain(host, failures[-1], sum(one["count"] for one in failures))

@@ -7,7 +7,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from . import FAILED, INTERRUPTED, Error, doctor, driver, measure, status
+from . import (FAILED, INTERRUPTED, Error, control, doctor, driver, launch, measure, metrics,
+               selftest, status)
 from .text import emit, printable
 
 EPILOG = """exit status: 0 success; 1 a check or a test failed; 2 bad usage;
@@ -38,7 +39,9 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="smbdirectctl", epilog=EPILOG, allow_abbrev=False,
                                   description="Show, diagnose and test SMB Direct (SMB over RDMA).")
     top.add_argument("--json", action="store_true", help="print JSON, one document a line")
-    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    top.add_argument("-V", "--version", action="store_true",
+                     help="show the versions of this program and of the module")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, run: Callable[[argparse.Namespace], int],
                 text: str) -> argparse.ArgumentParser:
@@ -53,7 +56,8 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("-v", "--verbose", action="store_true",
                      help="add interfaces, limits, negotiated sizes, credits and regions")
     sub.add_argument("-w", "--watch", nargs="?", const=1, type=ranged(float, 0.1, 3600),
-                     metavar="SECONDS", help="refresh, with rates (default: every second)")
+                     metavar="SECONDS",
+                     help="refresh, with rates and bottlenecks (default: every second)")
     sub.add_argument("-c", "--count", type=ranged(int, 1, 10**9), metavar="N",
                      help="stop after N refreshes")
 
@@ -61,14 +65,27 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--since", type=ranged(float, 0, 10**6), default=60, metavar="MINUTES",
                      help="explain the failures of the last MINUTES (default: %(default)s)")
 
-    serve = command("serve", measure.serve, "answer ping and perf until interrupted")
+    sub = command("metrics", metrics.run, "print totals as Prometheus text")
+    sub.add_argument("-o", "--output", metavar="FILE", help="replace FILE with it, in one step")
+
+    sub = command("disconnect", control.disconnect, "end one connection")
+    sub.add_argument("id", metavar="ID", type=ranged(int, 0, 2**32 - 1), help="as in status")
+
+    sub = command("run", launch.run, "start smbd or smbclient with SMB over RDMA")
+    sub.add_argument("program", metavar="-- PROGRAM ...", nargs=argparse.REMAINDER,
+                     help="the program and its arguments")
+
+    serve = command("serve", measure.serve, "answer ping, perf and selftest until interrupted")
     serve.add_argument("address", metavar="ADDRESS", help="an address of this host, not a wildcard")
     ping = command("ping", measure.ping, "time round trips to a host that runs serve")
     perf = command("perf", measure.perf, "measure throughput to a host that runs serve")
-    for sub in (serve, ping, perf):
+    test = command("selftest", selftest.run, "prove the fabric to a host that runs serve")
+    test.add_argument("-o", "--output", metavar="FILE",
+                      help="where to write the report (default: a new file in this folder)")
+    for sub in (serve, ping, perf, test):
         sub.add_argument("-p", "--port", type=ranged(int, 1, 65535), default=driver.PORT,
                          help="RDMA port (default: %(default)s)")
-    for sub in (ping, perf):
+    for sub in (ping, perf, test):
         sub.add_argument("host", metavar="HOST", help="name or address")
         sub.add_argument("-b", "--bind", metavar="ADDRESS", help="connect from this address")
         sub.add_argument("-W", "--timeout", type=ranged(float, 0.1, 60), default=10,
@@ -88,14 +105,25 @@ def parser() -> argparse.ArgumentParser:
                       help="bytes in each operation, up to 8M (default: 4K to send, else 1M)")
     perf.add_argument("-d", "--depth", type=ranged(int, 1, driver.MAX_DEPTH), default=8,
                       metavar="N", help="operations in flight (default: %(default)s)")
-    perf.add_argument("-t", "--time", type=ranged(float, 0.1, 86400), default=3,
-                      metavar="SECONDS", help="length of each mode's run (default: %(default)s)")
+    for sub in (perf, test):
+        sub.add_argument("-t", "--time", type=ranged(float, 0.1, 86400), default=3,
+                         metavar="SECONDS", help="length of each mode's run (default: %(default)s)")
     return top
+
+
+def arguments(words: list[str]) -> argparse.Namespace:
+    top = parser()
+    args = top.parse_args(words)
+    if args.version:
+        args.run = control.version
+    elif not args.command:
+        top.error("the following arguments are required: COMMAND")
+    return args
 
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    args = parser().parse_args()
+    args = arguments(sys.argv[1:])
     try:
         return int(args.run(args))
     except KeyboardInterrupt:

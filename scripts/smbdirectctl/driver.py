@@ -17,10 +17,11 @@ PORT = 15445
 MAX_ECHO = 64 << 10
 MAX_SIZE = 8 << 20
 MAX_DEPTH = 64
+MAX_PIECES = 64
 BUCKET_BITS = 6
 BUCKETS = 2000
-OPERATIONS = ("echo", "send", "read", "write")
-LOADS = OPERATIONS[1:]
+OPERATIONS = ("echo", "send", "read", "write", "hash", "mirror", "stale")
+LOADS = OPERATIONS[1:4]
 
 Sockaddr = ctypes.c_ubyte * 128
 
@@ -32,7 +33,7 @@ class Ends(ctypes.Structure):
 class Run(ctypes.Structure):
     _fields_ = [("operation", ctypes.c_uint32), ("size", ctypes.c_uint32),
                 ("depth", ctypes.c_uint32), ("duration_ms", ctypes.c_uint32),
-                ("timeout_ms", ctypes.c_uint32), ("reserved", ctypes.c_uint32),
+                ("timeout_ms", ctypes.c_uint32), ("pieces", ctypes.c_uint32),
                 ("completed", ctypes.c_uint64), ("elapsed_ns", ctypes.c_uint64),
                 ("latency", ctypes.c_uint32 * BUCKETS)]
 
@@ -83,6 +84,9 @@ class Driver:
     def __init__(self) -> None:
         self.fd = open_device()
 
+    def close(self) -> None:
+        os.close(self.fd)
+
     def call(self, number: int, argument: ctypes.Structure) -> None:
         # _IOWR(), which every architecture encodes alike for sizes below 8 KiB.
         request = 3 << 30 | ctypes.sizeof(argument) << 16 | 0xcf << 8 | number
@@ -109,9 +113,10 @@ class Driver:
         self.call(CONNECT, ends)
         return bytes(ends.local)
 
-    def run(self, operation: str, size: int, depth: int, seconds: float, timeout: float) -> Run:
+    def run(self, operation: str, size: int, depth: int, seconds: float, timeout: float,
+            pieces: int = 0) -> Run:
         """Keep `depth` operations in flight for a time, or do just that many if it is 0."""
         run = Run(OPERATIONS.index(operation), size, depth, round(seconds * 1000),
-                  round(timeout * 1000))
+                  round(timeout * 1000), pieces)
         self.call(RUN, run)
         return run

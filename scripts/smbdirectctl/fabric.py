@@ -38,8 +38,9 @@ def recreate(host: Host, port: Record, netdev: str) -> list[str]:
 
 
 def routable(addresses: list[str]) -> list[str]:
-    return [address for address in addresses
-            if not ipaddress.ip_address(address.partition("%")[0]).is_link_local]
+    """Leave out IPv6's link-local addresses, which every interface has and few use."""
+    return [address for address in addresses if ":" not in address or
+            not ipaddress.ip_address(address.partition("%")[0]).is_link_local]
 
 
 def link_remedy(host: Host, netdev: str | None) -> tuple[str, list[str]]:
@@ -150,7 +151,7 @@ def check_port(host: Host, port: Record) -> Iterator[Finding]:
     if addresses := routable(port["addresses"]):
         yield Finding("address", "ok", f"{name} has {', '.join(addresses)}")
     elif netdev:
-        yield Finding("address", "fail", f"{name} has no IP address, link-local ones apart",
+        yield Finding("address", "fail", f"{name} has no IP address, IPv6's link-local apart",
                       "Give it one in the peer's subnet.",
                       [f"ip address add ADDRESS/PREFIX dev {word(host.stack(netdev)[-1])}"])
     else:
@@ -160,16 +161,48 @@ def check_port(host: Host, port: Record) -> Iterator[Finding]:
                        "ip link set dev INTERFACE up"])
 
 
+def check_arp(host: Host) -> Iterator[Finding]:
+    """Linux answers ARP for any of its addresses on any port, but RoCE serves each on its own."""
+    def setting(netdev: str) -> int:
+        return max(int(host.read(f"/proc/sys/net/ipv4/conf/{name}/arp_ignore") or 0)
+                   for name in ("all", netdev))
+
+    subnets: dict[str, set[str]] = {}
+    for netdev, link in host.links.items():
+        for own in link.get("addr_info", ()):
+            if own["family"] == "inet" and own["prefixlen"] < 32 and "UP" in link["flags"]:
+                network = ipaddress.ip_interface((own["local"], own["prefixlen"])).network
+                subnets.setdefault(str(network), set()).add(netdev)
+    rdma = {name for port in host.ports if port["fabric"] != "iwarp" for name in served(host, port)}
+    for subnet, netdevs in subnets.items():
+        if len(netdevs) > 1 and netdevs & rdma and any(setting(name) not in (1, 2, 8)
+                                                       for name in netdevs):
+            yield Finding("arp", "warn", f"{' and '.join(sorted(netdevs))} are both in {subnet}, "
+                          "and answer ARP for each other", "RDMA packets that reach the wrong port "
+                          "are dropped. To keep the change, put it in a file in /etc/sysctl.d.",
+                          ["sysctl -w net.ipv4.conf.all.arp_ignore=1 "
+                           "net.ipv4.conf.all.arp_announce=2"],
+                          [f"ip neighbour flush to {subnet}"])
+
+
 def check(host: Host) -> Iterator[Finding]:
-    if not host.ports:
+    # Unless devices are exclusive, every namespace sees them all.
+    ports = [port for port in host.ports if port["netdev"] in host.links or
+             (not port["netdev"] and host.is_first_namespace and not software_driver(host, port))]
+    for port in host.ports:
+        if port not in ports:
+            yield Finding("device", "skip", f"{port['device']}/{port['port']} has no interface in "
+                          "this network namespace")
+    if not ports:
         ethernet = [name for name, link in host.links.items() if link.get("link_type") == "ether"]
         best = max(ethernet, default=None, key=lambda name: (
             bool(routable(host.addresses(name))), "UP" in host.links[name]["flags"]))
         yield Finding("device", "fail", "there is no RDMA device", DRIVER_ADVICE,
                       [software_device(host, best)])
         return
-    results = [list(check_port(host, port)) for port in host.ports]
+    results = [list(check_port(host, port)) for port in ports]
     # A card's spare port is no fault while another port works.
     working = any(findings[-1].level == "ok" for findings in results)
     for finding in itertools.chain.from_iterable(results):
         yield replace(finding, level="warn") if working and finding.level == "fail" else finding
+    yield from check_arp(host)

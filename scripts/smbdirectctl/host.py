@@ -5,7 +5,9 @@ import ipaddress
 import json
 import os
 import re
+import shutil
 import subprocess
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -15,9 +17,13 @@ from .proc import Record
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
+def search_path() -> str:
+    return f"{os.environ.get('PATH') or PATH}:{PATH}"
+
+
 def tool(*command: str) -> subprocess.CompletedProcess[str]:
     """Run a program. One that is missing or hangs has failed."""
-    env = {**os.environ, "PATH": f"{os.environ.get('PATH') or PATH}:{PATH}", "LC_ALL": "C"}
+    env = {**os.environ, "PATH": search_path(), "LC_ALL": "C"}
     try:
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env,
                               errors="surrogateescape", timeout=30)
@@ -112,18 +118,58 @@ class Host:
         }
 
     @cached_property
-    def listeners(self) -> list[str]:
-        """The addresses and ports on which something waits for RDMA connections."""
-        if self.tables and self.exists("/sys/module/smbdirect/holders/ksmbd"):
-            return [listener["local"] for listener in self.tables["listeners"]]
-        return sorted({cm_id["src-addr"]
-                       for cm_id in self.records("rdma", "-json", "resource", "show", "cm_id")
-                       if cm_id.get("state") == "LISTEN" and "src-addr" in cm_id})
+    def cm_ids(self) -> list[Record]:
+        """Whatever listens for RDMA connections, on any transport."""
+        return [cm_id for cm_id in self.records("rdma", "-j", "resource", "show", "cm_id")
+                if cm_id.get("state") == "LISTEN" and "src-addr" in cm_id]
 
-    def command_line(self, program: str) -> list[str]:
-        """Return the arguments of a running program, or none."""
-        for pid in filter(str.isdigit, self.names("/proc")):
-            words = self.read(f"/proc/{pid}/cmdline").split("\0")
-            if os.path.basename(words[0]) == program:
-                return words
-        return []
+    @cached_property
+    def listeners(self) -> list[str]:
+        """The addresses and ports on which the kernel waits for RDMA connections."""
+        if self.tables and (self.exists("/sys/module/smbdirect/holders/ksmbd") or
+                            not self.exists("/sys/class/ksmbd-control")):
+            return [listener["local"] for listener in self.tables["listeners"]]
+        return sorted({cm_id["src-addr"] for cm_id in self.cm_ids if "pid" not in cm_id})
+
+    @cached_property
+    def is_first_namespace(self) -> bool:
+        """Is this the host's own network namespace? Only that has the whole host's settings."""
+        return (self.exists("/proc/sys/net/core/netdev_max_backlog") or
+                not self.exists("/proc/sys/net/core"))
+
+    @cached_property
+    def is_container(self) -> bool:
+        return any(map(self.exists, ("/run/systemd/container", "/run/.containerenv",
+                                     "/.dockerenv")))
+
+    def has_program(self, name: str) -> bool:
+        return bool(shutil.which(name, path=search_path()))
+
+    def arguments(self, pid: str) -> list[str]:
+        return self.read(f"/proc/{pid}/cmdline").removesuffix("\0").split("\0")
+
+    def pid_of(self, program: str) -> str | None:
+        """Find the first process of a program, unless it is in another network namespace."""
+        def namespace(pid: str) -> str | None:
+            with suppress(OSError):
+                return os.readlink(self.path(f"/proc/{pid}/ns/net"))
+            return None
+
+        for pid in sorted(filter(str.isdigit, self.names("/proc")), key=int):
+            names = (self.read(f"/proc/{pid}/comm"), os.path.basename(self.arguments(pid)[0]))
+            # A zombie has a name, and no arguments.
+            if program in names and names[1] and namespace(pid) in (None, namespace("self")):
+                return pid
+        return None
+
+    def option(self, pid: str, letters: str, name: str) -> str | None:
+        """Return the file that an option of a process names, as a full path."""
+        found = re.findall(rf"\0(?:-[{letters}]\0?|--{name}[=\0])([^\0]+)",
+                           "\0".join(self.arguments(pid)))
+        if not found or found[-1].startswith("/"):
+            return found[-1] if found else None
+        # A daemon leaves the folder that it was started in.
+        started = re.findall(r"(?:^|\0)PWD=([^\0]+)", self.read(f"/proc/{pid}/environ"))
+        paths = [os.path.join(folder, found[-1])
+                 for folder in (os.path.realpath(self.path(f"/proc/{pid}/cwd")), *started)]
+        return next(filter(self.exists, paths), paths[-1])

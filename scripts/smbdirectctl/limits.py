@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The limits on incoming connections: how near they are, and how to lift one."""
 
+import ipaddress
 from collections.abc import Iterator
 
 from .finding import Finding
@@ -47,6 +48,15 @@ def check(host: Host) -> Iterator[Finding]:
     summary = (f"{now['connections']} of {now['max_connections']} incoming connections, "
                f"{size(now['memory'])} of {size(now['max_memory'])}; "
                f"allowed: {now['allow'].replace(',', ', ') or 'any address'}")
+    allowed = [ipaddress.ip_network(one, False) for one in now["allow"].split(",") if one]
+    near = [ipaddress.ip_interface((own["local"], own["prefixlen"])).network
+            for link in host.links.values() for own in link.get("addr_info", ())
+            if any(own["local"] in port["addresses"] for port in host.ports)]
+    if allowed and not any(one.version == other.version and one.overlaps(other)  # type: ignore
+                           for one in allowed for other in near):
+        yield Finding("limits", "warn", summary, "The allow list covers no subnet of an RDMA port, "
+                      "so only clients behind a router can connect.")
+        return
     for used in ("connections", "memory"):
         if now[used] >= NEARLY_FULL * now[f"max_{used}"]:
             yield Finding("limits", "warn", summary, *lift(host, f"max-{used}"))

@@ -32,6 +32,7 @@ RUN_ERRORS = {
                   "compare the MTU at both ends and on the switches",
     errno.EBADMSG: "the peer's answer is not that of smbdirectctl serve",
     errno.EILSEQ: "the data that arrived is not what was sent",
+    errno.EACCES: "the peer could write to memory that had been deregistered",
     errno.EMSGSIZE: "the size is more than this connection can move at once",
     errno.ECONNRESET: "the server ended the connection: it stopped, or has too many clients",
 }
@@ -100,18 +101,19 @@ class Client:
         host = Host()
         new = [failure for failure in self.failures(host) if failure["id"] not in self.earlier]
         if not new:
-            raise Error(f"{what} {self.peer}: {why}")
+            raise Error(f"{what} {self.peer}: {why}", why=why)
         finding = causes.explain(host, new[-1])
         if finding.cause == "no-listener":
             port = f" --port {self.port}" if self.port != driver.PORT else ""
             finding = replace(finding, advice="", peer_commands=[
                 f"smbdirectctl serve {shell_word(self.address)}{port}"])
         raise Error("\n".join([f"{what} {self.peer}: {new[-1]['reason']}", *finding.remedy("  ")]),
-                    FAILED, cause=finding.cause)
+                    FAILED, cause=finding.cause, why=why)
 
-    def run(self, operation: str, length: int, depth: int = 1, seconds: float = 0) -> Run:
+    def run(self, operation: str, length: int, depth: int = 1, seconds: float = 0,
+            pieces: int = 0) -> Run:
         try:
-            return self.device.run(operation, length, depth, seconds, self.timeout)
+            return self.device.run(operation, length, depth, seconds, self.timeout, pieces)
         except OSError as error:
             self.fail(f"{operation} failed with",
                       RUN_ERRORS.get(error.errno or 0, os.strerror(error.errno or 0)))

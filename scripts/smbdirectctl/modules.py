@@ -111,6 +111,16 @@ def check_consumer(host: Host, name: str) -> Finding:
     return Finding(name, level, summary, *install(host))
 
 
+def versions(host: Host) -> tuple[str | None, str | None, bool]:
+    """Return those of our module, loaded and installed, and whether another one is loaded."""
+    path = our_file(host)
+    running = [host.read(f"/sys/module/smbdirect/{key}") for key in ("version", "srcversion")]
+    on_disk = [host.output("modinfo", "-F", key, path).strip() if path else ""
+               for key in ("version", "srcversion")]
+    differs = bool(path) and loaded(host, "smbdirect") and running != on_disk
+    return running[0] or None, on_disk[0] or None, differs
+
+
 def check_set(host: Host) -> Iterator[Finding]:
     """Say why the loader passes over the installed set, or what is left of an earlier one."""
     path = our_file(host)
@@ -123,10 +133,11 @@ def check_set(host: Host) -> Iterator[Finding]:
         yield Finding("set", "fail", f"our set of modules is not used: {obstacle}",
                       f"Build it again. {OWN_IN_USE}", commands)
         return
-    running = host.read("/sys/module/smbdirect/version")
-    version = host.output("modinfo", "-F", "version", path).strip()
-    if running and running != version:
+    running, version, differs = versions(host)
+    if running and differs:
         users = host.names("/sys/module/smbdirect/holders")
+        if running == version:
+            version = "another build of it"
         yield Finding("set", "warn", f"smbdirect {running} is loaded, but {version} is installed",
                       IN_USE, [" ".join(["rmmod", *users, "smbdirect"]),
                                " ".join(["modprobe -a smbdirect", *users])])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path("/proc/net/smbdirect")
-FILES = ("devices", "interfaces", "listeners", "connections", "budget", "failures")
+FILES = ("devices", "interfaces", "listeners", "connections", "budget", "failures", "totals")
+WAITS = ("credit", "queue", "region", "reader")
 
 Record = dict[str, Any]
 Tables = dict[str, list[Record]]
@@ -37,7 +38,7 @@ def read(folder: Path = FOLDER) -> Tables | None:
             tables[name] = [parse(line) for line in (folder / name).read_bytes().splitlines()]
         except FileNotFoundError:
             # After an upgrade, the older module stays loaded until its last user goes.
-            if name != "budget":
+            if name not in ("budget", "totals"):
                 return None
             tables[name] = []
     for device in tables["devices"]:
@@ -45,6 +46,15 @@ def read(folder: Path = FOLDER) -> Tables | None:
     for failure in tables["failures"]:
         failure.setdefault("count", 1)
     return tables
+
+
+def buckets(histogram: str) -> list[int]:
+    return list(map(int, histogram.split(",")))
+
+
+def bucket_us(index: int) -> int:
+    """Return the upper bound of a bucket, which the last does not have."""
+    return 4 << 2 * index
 
 
 def split_endpoint(endpoint: object) -> tuple[str, str]:

@@ -1,79 +1,123 @@
 # SPDX-License-Identifier: GPL-2.0
-"""doctor's checks of ksmbd: its listeners, and the setting that Windows clients need."""
+"""doctor's checks of ksmbd. Where the running server can tell, they ask it."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from . import fabric, modules
+from . import fabric, modules, shares, smb2
 from .finding import Finding
 from .host import Host
 from .proc import split_endpoint
 from .text import shell_word
 
-CONFIG = "/etc/ksmbd/ksmbd.conf"
+DAEMON = "ksmbd.mountd"
 MULTICHANNEL = "server multi channel support"
 DUAL_STACK = "/sys/module/smbdirect/parameters/dual_stack"
+ADVERTISE = "/sys/module/smbdirect/parameters/advertise"
 PORTS = {"ib": "445", "iwarp": "5445"}
+DROPS = "A restart drops ksmbd's clients."
+SLOWS_TCP = "Linux clients that mount over TCP open no extra channels to an RDMA interface."
 
 
-def start(host: Host, daemon: list[str]) -> list[str]:
-    """Start ksmbd, or restart it with the arguments that it has."""
+@dataclass(frozen=True)
+class Daemon:
+    running: bool
+    config: str
+    users: str
+    restart: list[str]
+
+
+def find_daemon(host: Host) -> Daemon:
+    pid = host.pid_of(DAEMON)
+    config = (pid and host.option(pid, "cC", "config")) or shares.CONFIG
+    users = (pid and host.option(pid, "uP", "(?:users|pwddb)")) or shares.USERS
+    left_over = not pid and bool(tcp_ports(host))
     if host.exists("/run/systemd/system"):
-        return [f"systemctl {'restart' if daemon else 'start'} ksmbd"]
-    if not daemon:
-        return ["modprobe ksmbd", "ksmbd.mountd"]
-    words = [word for word in daemon[1:] if word and not re.match("-n|--nodetach", word)]
-    return ["ksmbd.control --shutdown", " ".join(["ksmbd.mountd", *map(shell_word, words)])]
+        commands = [f"systemctl {'restart' if pid or left_over else 'start'} ksmbd"]
+    elif pid:
+        words = [word for word in host.arguments(pid)[1:] if not re.match("-n|--nodetach", word)]
+        # It may have been started in another folder.
+        for path in (config, users):
+            words = [re.sub(r"(?<![^=])[^-/][^=]*$",
+                            lambda name: path if path.endswith(f"/{name[0]}") else name[0], word)
+                     for word in words]
+        stop = "ksmbd.control --shutdown" if modules.present(host, "ksmbd") else f"kill {pid}"
+        commands = [stop, "modprobe ksmbd", " ".join([DAEMON, *map(shell_word, words)])]
+    else:
+        commands = ["echo hard >/sys/class/ksmbd-control/kill_server"] * left_over
+        commands += ["modprobe ksmbd", DAEMON]
+    return Daemon(bool(pid), config, users, commands)
 
 
-def config_file(daemon: list[str]) -> str:
-    option = re.search(r"\0(?:-[cC]\0?|--config[=\0])([^\0]+)", "\0".join(daemon))
-    return option[1] if option else CONFIG
+def tcp_ports(host: Host) -> list[int]:
+    """ksmbd's sockets belong to no process, and are each bound to an interface."""
+    if not modules.present(host, "ksmbd"):
+        return []
+    ports = re.findall(r"%\S+:(\d+) +\S+ *$", host.output("ss", "-Hltnp"), re.MULTILINE)
+    return [445] if "445" in ports else [int(port) for port in ports if port != "53"]
 
 
-def global_settings(config: str) -> dict[str, str] | None:
-    """Return the [global] section, or None if there is none."""
-    sections: dict[str, dict[str, str]] = {}
-    settings: dict[str, str] = {}
-    for line in config.lower().splitlines():
-        line = re.split("[#;]", line)[0].strip()
-        if line.startswith("["):
-            settings = sections.setdefault(line.strip("[]"), {})
-        elif "=" in line:
-            key, _, value = line.partition("=")
-            settings.setdefault(key.strip(), value.strip())
-    return sections.get("global")
+def listening(host: Host) -> list[str]:
+    return [one for one in host.listeners if split_endpoint(one)[1] in PORTS.values()]
 
 
-def check_listeners(host: Host, daemon: list[str]) -> Finding:
-    if not daemon:
+def holders(host: Host) -> str:
+    """Name the programs that hold a port of SMB, on TCP or on RDMA."""
+    sockets = host.output("ss", "-Hltnp", "sport = :445 or sport = :5445")
+    found = {(name, pid, port) for port, name, pid in
+             re.findall(r':(\d+) .*?users:\(\("(.*?)",pid=(\d+)', sockets)}
+    found |= {(one.get("comm"), str(one["pid"]), split_endpoint(one["src-addr"])[1])
+              for one in host.cm_ids if "pid" in one}
+    return " ".join(f"{name} (process {pid}) holds port {port}."
+                    for name, pid, port in sorted(found) if port in PORTS.values())
+
+
+def offers(host: Host, port: int) -> dict[str, smb2.Offer | None]:
+    """Ask the server over TCP, at the first address of each RDMA interface that is up."""
+    netdevs = {name for one in host.ports if one["link"] == "up"
+               for name in fabric.served(host, one)}
+    return {name: smb2.ask(addresses[0], port) for name in sorted(netdevs)
+            if (addresses := fabric.routable(host.addresses(name)))}
+
+
+def check_listeners(host: Host, daemon: Daemon) -> Finding:
+    if not daemon.running:
+        if tcp_ports(host):
+            return Finding("listeners", "fail", f"ksmbd listens, but {DAEMON} is not running, so "
+                           "nobody can log in", "Start it again.", daemon.restart)
         return Finding("listeners", "warn", "ksmbd is not running",
-                       "Start it if this host is to serve shares.", start(host, daemon))
+                       f"Start it if this host is to serve shares. {holders(host)}".strip(),
+                       daemon.restart)
+    if not modules.present(host, "ksmbd"):
+        return Finding("listeners", "fail", f"{DAEMON} runs, but the ksmbd module is not loaded",
+                       "Load it, and start the daemon again.", daemon.restart)
     if modules.running_transport(host, "ksmbd") is modules.Transport.NONE:
         return Finding("listeners", "skip", "ksmbd cannot listen for RDMA until it is replaced")
-    found = [one for one in host.listeners if split_endpoint(one)[1] in PORTS.values()]
+    found = listening(host)
     missing = {PORTS[port["fabric"]] for port in host.ports if port["fabric"] in PORTS}
     missing -= {split_endpoint(one)[1] for one in found}
     if missing:
+        held = holders(host)
         return Finding("listeners", "fail", "ksmbd runs, but does not listen for RDMA on port " +
-                       " or ".join(sorted(missing)), "Stop whatever else holds the port, then "
-                       "restart ksmbd, which drops its clients.",
-                       ["rdma resource show cm_id", *start(host, daemon)])
+                       " or ".join(sorted(missing)),
+                       f"{held} Stop that, then restart ksmbd. {DROPS}" if held else
+                       f"Restart it; if that does not help, dmesg says why. {DROPS}",
+                       daemon.restart)
     if not found:
         return Finding("listeners", "skip", "there is no device to listen on")
     return Finding("listeners", "ok", f"ksmbd listens on {', '.join(found)}")
 
 
-def check_ipv6(host: Host, daemon: list[str]) -> Iterator[Finding]:
-    families = {one.startswith("[") for one in host.listeners
-                if split_endpoint(one)[1] in PORTS.values()}
+def check_ipv6(host: Host, daemon: Daemon) -> Iterator[Finding]:
+    families = {one.startswith("[") for one in listening(host)}
     addresses = [address for port in host.ports for address in fabric.routable(port["addresses"])
                  if ":" in address]
-    if daemon and families == {False} and addresses and host.exists(DUAL_STACK):
+    if daemon.running and families == {False} and addresses and host.exists(DUAL_STACK):
         yield Finding("ipv6", "warn", f"ksmbd does not listen for RDMA on {addresses[0]}",
                       "If clients use IPv6, turn dual_stack on again, and remove `dual_stack=0` "
                       "from /etc/modprobe.d. A restart drops ksmbd's clients.",
-                      [f"echo 1 >{DUAL_STACK}", *start(host, daemon)])
+                      [f"echo 1 >{DUAL_STACK}", *daemon.restart])
 
 
 def remaps_listener(host: Host, device: str) -> bool:
@@ -82,43 +126,71 @@ def remaps_listener(host: Host, device: str) -> bool:
     return bool(card) and "DRIVER=erdma" not in card
 
 
-def check_port_mapper(host: Host, daemon: list[str]) -> Iterator[Finding]:
+def check_port_mapper(host: Host, daemon: Daemon) -> Iterator[Finding]:
     cards = sorted({str(port["device"]) for port in host.ports
                     if port["fabric"] == "iwarp" and remaps_listener(host, port["device"])})
-    if cards and host.command_line("iwpmd"):
+    if cards and host.pid_of("iwpmd"):
         stop = ("systemctl mask --now iwpmd.service" if host.exists("/run/systemd/system")
                 else "pkill -x iwpmd")
         yield Finding("iwpmd", "warn", f"iwpmd runs, so on {', '.join(cards)} ksmbd listens on "
                       f"another port than {PORTS['iwarp']}",
                       "Only clients that ask the port mapper find it. Keep iwpmd off, unless "
                       "another service needs it. A restart drops ksmbd's clients.",
-                      [stop, *(start(host, daemon) if daemon else ())])
+                      [stop, *(daemon.restart if daemon.running else ())])
 
 
-def check_multichannel(host: Host, daemon: list[str]) -> Finding:
-    path = config_file(daemon)
-    config = host.read(path)
-    if not config:
-        return Finding("multichannel", "skip", f"{path} is empty or cannot be read")
-    settings = global_settings(config)
-    if settings and settings.get(MULTICHANNEL) in ("yes", "true", "enable", "1"):
-        return Finding("multichannel", "ok", f"on in {path}")
-    if settings is None:
-        edit = f"sed -i '1i [global]\\n{MULTICHANNEL} = yes'"
-    else:
-        edit = (f"sed -i -e '/^\\s*{MULTICHANNEL}/Id' "
-                f"-e '/^\\s*\\[global]/Ia {MULTICHANNEL} = yes'")
-    return Finding("multichannel", "warn", f"off in {path}, so Windows clients stay on TCP",
-                   "Linux clients do not need it. A restart drops ksmbd's clients.",
-                   [f"{edit} {shell_word(path)}", *(start(host, daemon) if daemon else ())])
+def check_multichannel(host: Host, daemon: Daemon, offer: smb2.Offer) -> Finding:
+    if offer.multichannel and host.read(ADVERTISE) == "N":
+        return Finding("multichannel", "ok", "on, but advertise=0 keeps Windows clients on TCP")
+    if offer.multichannel:
+        return Finding("multichannel", "ok", "on", f"{SLOWS_TCP} If they matter more than Windows "
+                       f"clients, write 0 to {ADVERTISE}.")
+    scripts = [rf"/^\s*{MULTICHANNEL}/Id", rf"/^\s*\[global]/Ia {MULTICHANNEL} = yes"]
+    if not re.search(r"^\s*\[global]", host.read(daemon.config), re.IGNORECASE | re.MULTILINE):
+        scripts = [rf"1i [global]\n{MULTICHANNEL} = yes"]
+    return Finding("multichannel", "warn", "off in the running ksmbd, so Windows clients stay on "
+                   "TCP", f"Linux clients do not need it. {DROPS}",
+                   [shares.edit(daemon.config, *scripts), *daemon.restart])
+
+
+def check_offers(host: Host, daemon: Daemon) -> Iterator[Finding]:
+    ports = tcp_ports(host)
+    if not ports and (held := holders(host)):
+        yield Finding("tcp", "fail", "ksmbd does not listen for TCP",
+                      f"{held} Stop that, then restart ksmbd.", daemon.restart)
+        return
+    found = offers(host, ports[0] if ports else 445)
+    offer = next(filter(None, found.values()), None)
+    if deaf := [name for name, answer in found.items() if not answer]:
+        yield Finding("interfaces", "skip" if offer else "fail",
+                      f"ksmbd does not serve {', '.join(deaf)}",
+                      f"To serve it, add it to `interfaces` in {daemon.config}, and restart ksmbd. "
+                      "If it is there, the server may be at its limit of connections.")
+    if offer and offer.dialect < smb2.SMB3:
+        yield Finding("protocol", "fail", "ksmbd does not offer SMB 3, which SMB Direct needs",
+                      f"Remove the limit on its protocol. {DROPS}",
+                      [shares.edit(daemon.config, r"/^\s*server max protocol/Id"), *daemon.restart])
+    elif offer:
+        yield check_multichannel(host, daemon, offer)
 
 
 def check(host: Host) -> Iterator[Finding]:
-    daemon = host.command_line("ksmbd.mountd")
-    if not daemon and not host.exists(CONFIG):
-        yield Finding("listeners", "skip", f"this host is no server: it has no {CONFIG}")
+    if not host.is_first_namespace:
+        yield Finding("listeners", "skip", "ksmbd serves only the host's own network namespace")
         return
-    yield check_listeners(host, daemon)
+    daemon = find_daemon(host)
+    if not (daemon.running or tcp_ports(host) or host.exists(shares.CONFIG)):
+        yield Finding("listeners", "skip", f"this host is no server: it has no {shares.CONFIG}")
+        return
+    for finding in shares.check(host, daemon.config, daemon.users):
+        if finding.commands and daemon.running:
+            finding = replace(finding, commands=[*finding.commands, *daemon.restart])
+        # ksmbd-tools may be installed on a host that is only a client.
+        yield finding if daemon.running or finding.level != "fail" else replace(finding,
+                                                                                level="warn")
+    listeners = check_listeners(host, daemon)
+    yield listeners
     yield from check_ipv6(host, daemon)
     yield from check_port_mapper(host, daemon)
-    yield check_multichannel(host, daemon)
+    if listeners.level == "ok":
+        yield from check_offers(host, daemon)

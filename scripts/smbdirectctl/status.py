@@ -6,9 +6,10 @@ import sys
 import time
 from argparse import Namespace
 
-from . import OK, UNAVAILABLE, Error, proc
+from . import OK, UNAVAILABLE, Error, bottleneck, counters, proc
+from .host import Host
 from .proc import Record, Tables
-from .text import age, emit, paragraph, size, table
+from .text import age, duration, emit, paragraph, size, table
 
 FAILURES_SHOWN = 5
 CLEAR_SCREEN = "\033[H\033[2J"
@@ -27,14 +28,17 @@ def add_totals(conn: Record) -> None:
                                 conn["writable_bytes"])
 
 
-def add_rates(conn: Record, earlier: list[Record]) -> None:
+def add_rates(conn: Record, tables: Tables, earlier: Tables) -> None:
     """Add rates since the last look, or since the connection began if it is new."""
-    before: Record = next((old for old in earlier if old["id"] == conn["id"]), {})
+    before: Record = next((old for old in earlier["connections"] if old["id"] == conn["id"]), {})
     seconds = max(conn["age_ms"] - before.get("age_ms", 0), 1) / 1000
     for way in ("sent", "recv"):
         total = f"total_{way}_bytes"
         conn[f"{way}_bytes_per_second"] = round(max(conn[total] - before.get(total, 0), 0) /
                                                 seconds)
+    conn["bottleneck"] = bottleneck.find(conn, before, [
+        (now, then) for now in tables["devices"] for then in earlier["devices"]
+        if now["device"] == then["device"] == conn["device"] and now["port"] == then["port"]])
 
 
 def devices(records: list[Record], verbose: bool) -> list[str]:
@@ -49,6 +53,8 @@ def devices(records: list[Record], verbose: bool) -> list[str]:
         if verbose:
             limits = (f"{key}={value}" for key, value in port.items() if key.startswith("max_"))
             lines += paragraph(f"{name}: {' '.join(limits)}", "  ", "    ")
+            if counts := " ".join(f"{key}={value}" for key, value in port["counters"].items()):
+                lines += paragraph(f"{name}: {counts}", "  ", "    ")
     return lines
 
 
@@ -74,6 +80,23 @@ def budget(records: list[Record]) -> list[str]:
     return lines
 
 
+def histogram(text: str) -> str:
+    *counts, longer = proc.buckets(text)
+    parts = [f"{count} up to {duration(proc.bucket_us(index))}"
+             for index, count in enumerate(counts) if count]
+    return ", ".join(parts + [f"{longer} longer"] * bool(longer)) or "none"
+
+
+def timing(conn: Record) -> list[str]:
+    mtu = f"MTU {conn['path_mtu']}" if conn["path_mtu"] else "MTU as TCP finds it"
+    return [f"path        {mtu}, tos {conn['tos']} (DSCP {conn['tos'] >> 2}), "
+            f"round trip {duration(conn['round_trip_us'])}",
+            "waited      " + ", ".join(f"{what} {duration(conn[f'{what}_wait_us'])}"
+                                       for what in proc.WAITS),
+            f"transfers   {histogram(conn['transfer_latency'])}",
+            f"keepalives  {histogram(conn['keepalive_latency'])}"]
+
+
 def details(conn: Record) -> list[str]:
     lines = (
         "{local} to {peer}",
@@ -90,6 +113,9 @@ def details(conn: Record) -> list[str]:
         "{remote_invalidations} invalidated by the peer",
     )
     first, *rest = (line.format_map(conn) for line in lines)
+    # After an upgrade, the older module stays loaded until its last user goes.
+    if "tos" in conn:
+        rest += timing(conn)
     return ["", f"  Connection {conn['id']}: {first}", *(f"    {line}" for line in rest)]
 
 
@@ -107,7 +133,12 @@ def connections(records: list[Record], verbose: bool, rates: bool) -> list[str]:
     headings = [">ID", "ROLE", "STATE", "PEER", "DEVICE", ">AGE", ">SENT", ">RECEIVED", ">DIRECT"]
     if rates:
         headings += [">SENT/s", ">RECEIVED/s"]
-    lines = table(headings, map(row, records))
+    heading, *rows = table(headings, map(row, records))
+    lines = [heading]
+    for line, conn in zip(rows, records):
+        lines.append(line)
+        if rates and conn["bottleneck"] != "idle":
+            lines += paragraph(bottleneck.words(conn), "        Bottleneck: ")
     if verbose:
         lines += itertools.chain.from_iterable(map(details, records))
     return lines
@@ -149,12 +180,15 @@ def render(tables: Tables, verbose: bool, rates: bool) -> str:
 
 
 def snapshot() -> Tables:
-    tables = proc.read()
+    host = Host()
+    tables = host.tables
     if tables is None:
         raise Error(f"there is no {proc.FOLDER}: smbdirect.ko is not loaded, or it is the "
                     "kernel's own. To see why, run: smbdirectctl doctor", UNAVAILABLE)
     for conn in tables["connections"]:
         add_totals(conn)
+    for port in tables["devices"]:
+        port["counters"] = counters.of_port(host, port["device"], port["port"])
     return tables
 
 
@@ -166,7 +200,7 @@ def run(args: Namespace) -> int:
             time.sleep(args.watch or 1)
             earlier, tables = tables, snapshot()
             for conn in tables["connections"]:
-                add_rates(conn, earlier["connections"])
+                add_rates(conn, tables, earlier)
         if args.json:
             emit(tables)
             continue

@@ -39,6 +39,13 @@ def age(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def duration(us: float) -> str:
+    for unit, length in (("s", 1e6), ("ms", 1e3)):
+        if us >= length:
+            return f"{us / length:.1f} {unit}"
+    return f"{us:.0f} us"
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Lay out columns. A heading that starts with > aligns its column to the right."""
     cells = [[heading.lstrip(">") for heading in headings]]

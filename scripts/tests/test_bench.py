@@ -47,21 +47,25 @@ def test_bench_notices_one_wrong_bit(bench, name, size):
         bench.client.run(f"echo 0 >{SPOIL}")
 
 
-def runs(ours, again=(98, 100, 102), packets=50):
-    rates = {plan.MAINLINE: (100, 100, 100), plan.OURS: ours, plan.AGAIN: again}
+def runs(ours, packets=50):
+    rates = {plan.MAINLINE: [50] * len(ours), plan.FLOOR: [100] * len(ours), plan.OURS: ours}
     return {name: [{"rate": rate, "packets": packets} for rate in rates[name]] for name in rates}
 
 
-@pytest.mark.parametrize("samples, target, expected", [
-    (runs((90, 125, 130)), (1.25,), "1.25: met"),
-    (runs((120, 124, 900)), (1.25,), "1.25: MISSED"),
-    (runs((200, 200, 200), packets=61), (1.1, 60), "1.1, 60 packets: MISSED"),
-    (runs((99.5, 99.5, 99.5)), (), "level: met"),
-    (runs((97, 97, 97)), (), "level: MISSED"),
-    (runs((97, 97, 97), again=(90, 100, 110)), (), "level: met"),
+@pytest.mark.parametrize("loads, target, expected", [
+    ([runs([91, 92, 95] * 8 + [10])], (0.9,), "0.9: met"),
+    ([runs([85, 88, 89] * 8 + [900])], (0.9,), "0.9: MISSED"),
+    ([runs([70, 80, 92, 110, 120])], (0.9,), "0.9: inconclusive"),
+    ([runs([200] * 4)], (0.9,), "0.9: inconclusive"),
+    ([runs([200] * 9, packets=61)], (0.9, 60), "0.9, 60 packets: MISSED"),
+    ([runs([49] * 9)], (), "level: met"),
+    ([runs([41.5] * 9)], (), "level: MISSED"),
+    ([runs([25, 30, 35, 40, 41.5, 60, 70, 75, 80])], (), "level: inconclusive"),
+    ([runs([80] * 9), runs([115] * 9)], (0.95,), "0.95: met"),
+    ([runs([50] * 9), runs([150] * 9)], (0.95,), "0.95: MISSED"),
 ])
-def test_bench_judges_by_the_median_and_the_noise(samples, target, expected):
-    assert report.verdict(samples, *target) == expected
+def test_bench_judges_by_the_confidence_interval(loads, target, expected):
+    assert report.verdict(loads, *target) == expected
 
 
 def test_bench_publishes_only_full_runs_on_a_quiet_host():
@@ -81,7 +85,8 @@ def test_bench_has_a_place_for_each_table_in_its_page(part):
 
 def full_run(part, ours=321):
     setup = plan.SETUPS[part]
-    costs = dict.fromkeys([*report.COSTS, "client", "server", "client_queues", "server_queues"], 1)
+    costs = dict.fromkeys([*report.COSTS, "client", "server", "client_queues", "server_queues",
+                           "value"], 1)
     return Results(part, "a host", setup.rounds, setup.seconds, 0, {
         workload: {name: [{"rate": ours if name == plan.OURS else 100, **costs}] * setup.rounds
                    for name in plan.contenders(part)} for workload in plan.titles(part)})
@@ -95,9 +100,10 @@ def check_readme_repeats_the_page():
     page, readme = (section(path.read_text(), "default") for path in (doc.PAGE, doc.README))
     rows, caption = readme.split("\n\n")
     assert page.startswith(caption)
-    ours = dict(re.findall(r"^(.*flight) +[\d,.]+ +([\d.]+) \(", page, re.MULTILINE))
+    shares = {title: f"{ours} | {mainline}" for title, ours, mainline in re.findall(
+        r"^(.*flight) +[\d,.]+ +([\d.]+) \(\S+ +([\d.]+) \(", page, re.MULTILINE)}
     titles = [plan.WORKLOADS[name].title for name in report.HEADLINES]
-    assert rows.splitlines()[2:] == [f"| {title} | {ours[title]} |" for title in titles]
+    assert rows.splitlines()[2:] == [f"| {title} | {shares[title]} |" for title in titles]
 
 
 def test_bench_readme_repeats_the_page():

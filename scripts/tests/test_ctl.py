@@ -10,7 +10,7 @@ import pytest
 
 import lab
 from diagnosis import TOOL
-from smbdirectctl import causes, cli, driver, fabric, measure, modules, proc, server
+from smbdirectctl import causes, cli, driver, fabric, measure, modules, proc
 from smbdirectctl.host import Host
 
 
@@ -38,10 +38,11 @@ def test_runs_through_a_link_to_an_installed_copy(tmp_path):
 
 @pytest.mark.parametrize("line", [
     "", "serve", "status -w 0", "status -w nan", "ping h -s 65K", "ping h -c 0", "ping h -p 65536",
-    "perf h -s 9M", "perf h -s 1x", "perf h -d 65", "perf h -m echo"])
+    "perf h -s 9M", "perf h -s 1x", "perf h -d 65", "perf h -m echo", "disconnect", "disconnect x",
+    "disconnect 4294967296"])
 def test_bad_usage(line, capsys):
     with pytest.raises(SystemExit, match="2"):
-        cli.parser().parse_args(line.split())
+        cli.arguments(line.split())
     assert "error: " in capsys.readouterr().err
 
 
@@ -118,18 +119,3 @@ def test_a_spare_port_that_is_down_is_no_failure(tmp_path):
     for first, level in (("up", "warn"), ("down", "fail")):
         files["proc/net/smbdirect/devices"] = port.format(1, first) + port.format(2, "down")
         assert list(fabric.check(FakeHost(tmp_path, files)))[-1].level == level
-
-
-@pytest.mark.parametrize("config", [
-    "[share]\npath = /srv\n", "[Global]\n\t; server multi channel support = yes\n",
-    "[global]\r\nserver multi channel support=no\r\n[share]\r\n",
-    "[global]\n[share]\nserver multi channel support = yes\n"])
-def test_multichannel_remedy_edits_the_file(tmp_path, config):
-    path = tmp_path / "it's.conf"
-    path.write_text(config)
-    daemon = ["ksmbd.mountd", f"--config={path}"]
-    host = Host()
-    finding = server.check_multichannel(host, daemon)
-    assert finding.level == "warn"
-    subprocess.run(finding.commands[0], shell=True, check=True)
-    assert server.check_multichannel(host, daemon).level == "ok"

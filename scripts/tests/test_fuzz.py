@@ -15,36 +15,37 @@ pytestmark = pytest.mark.xdist_group("fuzz")
 FAULTS = {
     "overread": ("wire.c", "len < SMBDIRECT_HEADER_SIZE", "len < SMBDIRECT_HEADER_SIZE - 1"),
     "last-credit": ("credits.c", "if (!c->send) {", "if (!c->send && !length) {"),
+    "descriptors": ("smb2.c", "offset + length > part->size", "offset + length > part->size + 1"),
 }
 
 
-def search(fuzzer, folder, runs):
-    return subprocess.run(fuzz.command(fuzzer, folder, "-seed=445", f"-runs={runs}"), text=True,
-                          capture_output=True, timeout=900, check=False)
+def search(target, fuzzer, folder, runs):
+    return subprocess.run(fuzz.command(target, fuzzer, folder, "-seed=445", f"-runs={runs}"),
+                          text=True, capture_output=True, timeout=900, check=False)
 
 
-@pytest.fixture(scope="module")
-def short_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fuzz")
-    return search(fuzz.build(), folder, 200_000), folder
+@pytest.fixture(scope="module", params=fuzz.HARNESSES)
+def short_run(request, tmp_path_factory):
+    folder, target = tmp_path_factory.mktemp("fuzz"), request.param
+    return search(target, fuzz.build(target), folder, 200_000), folder, target
 
 
 def test_fuzzer_finds_nothing(short_run):
-    result, _ = short_run
+    result, *_ = short_run
     assert result.returncode == 0, result.stderr[-4000:]
     assert "Done 200000 runs" in result.stderr
 
 
 def test_fuzzer_reaches_every_line(short_run):
-    _, folder = short_run
-    replay = fuzz.build("fuzz-coverage", flags=["-fsanitize=fuzzer", "-fprofile-instr-generate",
-                                                "-fcoverage-mapping"])
+    _, folder, target = short_run
+    replay = fuzz.build(target, "-coverage", flags=["-fsanitize=fuzzer", "-fprofile-instr-generate",
+                                                    "-fcoverage-mapping"])
     lab.host.run(replay, "-runs=0", "corpus", cwd=folder)
     lab.host.run("llvm-profdata", "merge", "-o", "profile", "default.profraw", cwd=folder)
     report = lab.host.run("llvm-cov", "export", "-summary-only", "-instr-profile=profile", replay,
-                          *fuzz.PROTOCOL.glob("*.c"), cwd=folder)
+                          *fuzz.covered(target), cwd=folder)
     files = json.loads(report)["data"][0]["files"]
-    assert len(files) == len(list(fuzz.PROTOCOL.glob("*.c")))
+    assert len(files) == len(fuzz.covered(target))
     assert not {file["filename"]: file["summary"]["lines"] for file in files
                 if file["summary"]["lines"]["percent"] < 100}
 
@@ -59,5 +60,6 @@ def test_fuzzer_finds_a_planted_fault(fault, tmp_path):
     faulty.write_text(text.replace(right, wrong))
     sources = [faulty if path.name == name else path for path in sorted(fuzz.PROTOCOL.glob("*.c"))]
 
-    result = search(fuzz.build(f"fuzz-{fault}", sources), tmp_path, 5_000_000)
+    target = "smb2" if name == "smb2.c" else "transport"
+    result = search(target, fuzz.build(target, f"-{fault}", sources), tmp_path, 5_000_000)
     assert result.returncode and list(tmp_path.glob("crash-*")), result.stderr[-4000:]

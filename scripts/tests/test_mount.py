@@ -24,7 +24,7 @@ PAIRINGS = (("ours", "ours"), ("stock", "stock"), ("ours", "mainline"), ("mainli
 class Site:
     client: lab.Guest
     server: lab.Guest
-    ksmbd: smb.Server
+    daemon: object
     ours: list
 
     @contextmanager
@@ -36,7 +36,7 @@ class Site:
             lab.wait_for(lambda: not smb.connections(guest), "the connection to close")
 
     def assert_clean(self):
-        self.ksmbd.stop()
+        self.daemon.stop()
         for guest in (self.client, self.server):
             assert "smbdirect" in guest.loaded()
             guest.assert_clean()
@@ -90,7 +90,7 @@ def exchange_files(site, options, sizes=SIZES):
 
         assert smb.reconnects(client) == before
         assert not client.out("ss -Htn dport = 445"), "SMB went over plain TCP"
-        in_messages = options in ("sign", "seal")
+        in_messages = options.startswith(("sign", "seal"))
         for guest in site.ours:
             (connection,) = smb.connections(guest)
             assert connection["device"] == guest.device
@@ -158,12 +158,12 @@ class TestOursWithOurs:
             traffic = soak.Traffic(site.client, site.server, mount)
             for failed_attempts in (0, 1):
                 traffic.await_progress()
-                site.ksmbd.stop()
+                site.daemon.stop()
                 refusals = site.client.out("cat /proc/net/smbdirect/failures")
                 if failed_attempts:
                     lab.wait_for(lambda: site.client.out("cat /proc/net/smbdirect/failures")
                                  != refusals, "a reconnect to fail")
-                site.ksmbd.start()
+                site.daemon.start()
             traffic.await_progress()
             traffic.finish()
             assert smb.reconnects(site.client) >= before + 2

@@ -56,7 +56,9 @@ def unmount(guest):
 def refusal(guest, setting):
     start = len(guest.log())
     yield
-    assert f'refused by the setting "{setting}"' in guest.log()[start:]
+    reason = f"aborted: ksmbd refused it, by its setting '{setting}'"
+    lab.wait_for(lambda: reason in guest.log()[start:], "the refusal to be logged")
+    assert reason[9:] in guest.out("cat /proc/net/smbdirect/failures")
 
 
 def test_rdma_is_served_only_on_the_listed_interfaces(guest):

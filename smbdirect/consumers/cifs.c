@@ -14,9 +14,10 @@
 #include "smbdirect.h"
 #include "cifsproto.h"
 
-int smbd_max_send_size = SMBDIRECT_UPPER_STOCK_FRAGMENT;
-int smbd_max_receive_size = SMBDIRECT_UPPER_STOCK_FRAGMENT;
-int smbd_max_fragmented_recv_size = SMBDIRECT_UPPER_STOCK_MESSAGE;
+/* 0 leaves a size to the transport. */
+int smbd_max_send_size;
+int smbd_max_receive_size;
+int smbd_max_fragmented_recv_size;
 int smbd_send_credit_target = 255;
 int smbd_receive_credit_max = 255;
 int smbd_keep_alive_interval = 120;	/* seconds */
@@ -60,7 +61,7 @@ static void set_limits(struct smbd_connection *smbd,
 		      min(params->max_send_message, params->max_recv_message) - SZ_1K);
 }
 
-/* The "port" option is TCP's. Without one, the fabric's own is used. */
+/* Each fabric has its own port. */
 static struct smbdirect_conn *dial(struct TCP_Server_Info *server, const struct sockaddr *addr,
 				   struct smbdirect_options *options)
 {
@@ -97,9 +98,7 @@ static int open_conn(struct smbd_connection *smbd,
 	};
 	struct smbdirect_conn *conn;
 
-	smbdirect_upper_clamp(&options);
-	smbdirect_upper_raise(&options);
-
+	smbdirect_upper_settle(&options);
 	conn = dial(server, addr, &options);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);

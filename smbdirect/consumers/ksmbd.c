@@ -6,7 +6,6 @@
  * One listener serves every fabric and both IP families. Its thread admits a
  * connection by the rules that ksmbd has for TCP, and starts ksmbd's handler.
  */
-#include <linux/freezer.h>
 #include <linux/kthread.h>
 #include <smbdirect/smbdirect.h>
 
@@ -35,30 +34,12 @@ static struct glue_transport *to_glue(struct ksmbd_transport *t)
 	return container_of(t, struct glue_transport, base);
 }
 
-/* Wakes as often as a TCP reader does, for the freezer and for "deadtime". */
 static int glue_read(struct ksmbd_transport *t, char *buf, unsigned int size,
 		     int max_retries)
 {
-	struct kvec vec = { .iov_base = buf, .iov_len = size };
 	struct glue_transport *glue = to_glue(t);
-	struct iov_iter to;
-	int ret;
 
-	iov_iter_kvec(&to, ITER_DEST, &vec, 1, size);
-	while (iov_iter_count(&to)) {
-		try_to_freeze();
-		if (!ksmbd_conn_alive(t->conn))
-			return -ESHUTDOWN;
-
-		ret = smbdirect_upper_recv(glue->conn, &glue->prefixed, &to,
-					   KSMBD_TCP_RECV_TIMEOUT);
-		if (ret < 0 && (ret != -EAGAIN || !max_retries))
-			return ret;
-		/* A negative max_retries has no limit. */
-		if (ret < 0 && max_retries > 0)
-			max_retries--;
-	}
-	return size;
+	return settings_read(t->conn, glue->conn, &glue->prefixed, buf, size, max_retries);
 }
 
 static int glue_writev(struct ksmbd_transport *t, struct kvec *vecs, int count,
@@ -167,13 +148,12 @@ static int start_listening(void)
 		.flags = SMBDIRECT_OPT_DUAL_STACK,
 		.poll_context = SMBDIRECT_POLL_WORKQUEUE,
 		.max_transfer_size = max_io_size,
-		.max_message_size = SMBDIRECT_UPPER_STOCK_MESSAGE,
 	};
 	struct sockaddr_in any = { .sin_family = AF_INET };
 	struct smbdirect_listener *made;
 	struct task_struct *thread;
 
-	smbdirect_upper_raise(&options);
+	smbdirect_upper_settle(&options);
 	made = smbdirect_listener_create(&init_net, (struct sockaddr *)&any, 0,
 					 &options);
 	if (IS_ERR(made))
@@ -218,8 +198,7 @@ void ksmbd_rdma_destroy(void)
 
 bool ksmbd_rdma_capable_netdev(struct net_device *netdev)
 {
-	return READ_ONCE(listener) &&
-	       !smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, NULL);
+	return READ_ONCE(listener) && smbdirect_device_is_advertised(netdev, NULL);
 }
 
 void init_smbd_max_io_size(unsigned int size)

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The settings by which ksmbd admits a TCP connection, applied to RDMA. The two
- * kinds count against the same limits. This is built into the RDMA transport of
+ * The settings by which ksmbd admits and ends a TCP connection, applied to RDMA. The
+ * two kinds count against the same limits. This is built into the RDMA transport of
  * ksmbd, whichever kernel it is from.
  */
 #ifndef _SMBDIRECT_CONSUMERS_SETTINGS_H
 #define _SMBDIRECT_CONSUMERS_SETTINGS_H
 
+#include <linux/freezer.h>
 #include <linux/inetdevice.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
@@ -111,8 +112,7 @@ static inline bool settings_admit(struct smbdirect_conn *conn)
 	} else {
 		return true;
 	}
-	pr_info_ratelimited("RDMA connection from %pISc refused by the setting \"%s\"\n",
-			    &peer, setting);
+	smbdirect_conn_abort(conn, "ksmbd refused it, by its setting '%s'", setting);
 	return false;
 }
 
@@ -134,6 +134,30 @@ static inline void settings_enlist(struct ksmbd_conn *smb, struct smbdirect_conn
 
 	guard(rwsem_write)(&conn_list_lock);
 	hash_add(conn_list, &smb->hlist, smb->inet_hash);
+}
+
+/* Wakes as often as a TCP reader does, for the freezer and for "deadtime". */
+static inline int settings_read(struct ksmbd_conn *smb, struct smbdirect_conn *conn,
+				bool *prefixed, char *buf, unsigned int size, int max_retries)
+{
+	struct kvec vec = { .iov_base = buf, .iov_len = size };
+	struct iov_iter to;
+	int ret;
+
+	iov_iter_kvec(&to, ITER_DEST, &vec, 1, size);
+	while (iov_iter_count(&to)) {
+		try_to_freeze();
+		if (!ksmbd_conn_alive(smb))
+			return -ESHUTDOWN;
+
+		ret = smbdirect_upper_recv(conn, prefixed, &to, SMBDIRECT_UPPER_IDLE_TIMEOUT);
+		if (ret < 0 && (ret != -EAGAIN || !max_retries))
+			return ret;
+		/* A negative max_retries has no limit. */
+		if (ret < 0 && max_retries > 0)
+			max_retries--;
+	}
+	return size;
 }
 
 #endif /* _SMBDIRECT_CONSUMERS_SETTINGS_H */

@@ -20,39 +20,29 @@
 /* As for TCP: this is when a reader looks for the freezer, and for reasons to reconnect. */
 #define SMBDIRECT_UPPER_IDLE_TIMEOUT	(7 * HZ)
 
-/* What the two ask for when nobody has tuned them. */
-#define SMBDIRECT_UPPER_STOCK_FRAGMENT	1364
-#define SMBDIRECT_UPPER_STOCK_MESSAGE	173910
-
-/* They check none of their tunables, so bring any nonsense within bounds. */
-static inline void smbdirect_upper_clamp(struct smbdirect_options *o)
+/*
+ * They check none of their tunables, so bring any nonsense within bounds. A size of 0
+ * is ours to choose. An unedited cifs does not shrink its reads and writes when it
+ * seals them, so the largest has to fit in a message.
+ */
+static inline void smbdirect_upper_settle(struct smbdirect_options *o)
 {
 	unsigned long day = 24UL * 60 * 60 * HZ;
 
-	o->send_size = clamp_t(u32, o->send_size, 128, SZ_64K);
-	o->recv_size = clamp_t(u32, o->recv_size, 128, SZ_64K);
+	o->flags |= SMBDIRECT_OPT_TUNABLE;
+	if (o->send_size)
+		o->send_size = clamp_t(u32, o->send_size, 128, SZ_64K);
+	if (o->recv_size)
+		o->recv_size = clamp_t(u32, o->recv_size, 128, SZ_64K);
+	o->max_transfer_size = min_t(u32, o->max_transfer_size, SZ_1G);
+	if (!o->max_message_size)
+		o->max_message_size = max_t(u32, o->max_transfer_size, SZ_8M) + SZ_64K;
 	o->max_message_size = clamp_t(u32, o->max_message_size, SZ_128K,
 				      SMBDIRECT_UPPER_MAX_MESSAGE);
-	o->max_transfer_size = min_t(u32, o->max_transfer_size, SZ_1G);
 	o->connect_timeout = min(o->connect_timeout, day);
 	o->negotiate_timeout = min(o->negotiate_timeout, day);
 	o->keepalive_interval = min(o->keepalive_interval, day);
 	o->keepalive_timeout = min(o->keepalive_timeout, day);
-}
-
-/*
- * Replaces stock sizes, after clamping, with better ones. An unedited cifs does not
- * shrink its reads and writes when it seals them, so the largest has to fit in a message.
- */
-static inline void smbdirect_upper_raise(struct smbdirect_options *o)
-{
-	if (o->send_size == SMBDIRECT_UPPER_STOCK_FRAGMENT)
-		o->send_size = 0;
-	if (o->recv_size == SMBDIRECT_UPPER_STOCK_FRAGMENT)
-		o->recv_size = 0;
-	if (o->max_message_size == SMBDIRECT_UPPER_STOCK_MESSAGE)
-		o->max_message_size = clamp_t(u32, o->max_transfer_size + SZ_64K,
-					      SZ_8M + SZ_64K, SMBDIRECT_UPPER_MAX_MESSAGE);
 }
 
 /*
@@ -263,8 +253,7 @@ smbdirect_upper_connect(struct net *net, const struct sockaddr_storage *local,
 	if (size >= PAGE_SIZE)
 		return conn;
 
-	pr_warn_ratelimited("smbdirect: the server's MaxReadWriteSize, %u, is below a page\n",
-			    size);
+	smbdirect_conn_abort(conn, "the server's MaxReadWriteSize, %u, is below a page", size);
 	smbdirect_conn_close(conn);
 	return ERR_PTR(-EPROTO);
 }

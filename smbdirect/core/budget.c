@@ -133,15 +133,21 @@ void smbdirect_budget_set_floor(struct smbdirect_account *account, struct delaye
 	account->trim = trim;
 }
 
-/* Charges, or gives back, memory that no trim can free. */
-void smbdirect_budget_move_floor(struct smbdirect_account *account, s64 bytes)
+static void move_floor(struct smbdirect_account *account, s64 bytes)
 {
-	guard(spinlock_irqsave)(&budget_lock);
+	lockdep_assert_held(&budget_lock);
 	account->floor += bytes;
 	account->memory.used += bytes;
 	host.memory.used += bytes;
 	if (account->peer)
 		account->peer->held += bytes;
+}
+
+/* Charges, or gives back, memory that no trim can free. */
+void smbdirect_budget_move_floor(struct smbdirect_account *account, s64 bytes)
+{
+	guard(spinlock_irqsave)(&budget_lock);
+	move_floor(account, bytes);
 }
 
 static u64 available_memory(void)
@@ -152,15 +158,43 @@ static u64 available_memory(void)
 	return available - min(available, host.memory.reserved);
 }
 
-/* Growth leaves a quarter of max_memory, and half of what the host can spare, to newcomers. */
-static u64 room_for_growth(void)
+/* What is left of @most, and of the host's memory, once the peer has left its part to others. */
+static u64 room_for(const struct smbdirect_account *account, u64 most, unsigned int shares)
 {
-	u64 most = smbdirect_max_memory(), available = available_memory();
+	u64 held = account->peer ? account->peer->held : 0, available = available_memory();
 
 	lockdep_assert_held(&budget_lock);
-	most -= most / 4;
-	return min(most - min(most, total(&host.memory)),
-		   (available - min(available, smbdirect_spare_memory())) / 2);
+	most -= min(most, total(&host.memory) + min_t(u64, held / 4, MAX_COURTESY));
+	available -= min(available, smbdirect_spare_memory() + min_t(u64, held, MAX_COURTESY));
+	return min(most, div_u64(available, shares));
+}
+
+int smbdirect_conn_charge(struct smbdirect_conn *conn, size_t bytes)
+{
+	u64 most = smbdirect_max_memory();
+
+	guard(spinlock_irqsave)(&budget_lock);
+	/* A host that is short of memory must still be able to answer. */
+	if (bytes > (bytes <= PAGE_SIZE ? most - min(most, total(&host.memory)) :
+					  room_for(&conn->account, most, 1)))
+		return -ENOBUFS;
+	move_floor(&conn->account, bytes);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_charge);
+
+void smbdirect_conn_uncharge(struct smbdirect_conn *conn, size_t bytes)
+{
+	smbdirect_budget_move_floor(&conn->account, -(s64)bytes);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_uncharge);
+
+/* Growth leaves a quarter of max_memory to newcomers, and half of the host's room to the next. */
+static u64 room_for_growth(const struct smbdirect_account *account)
+{
+	u64 most = smbdirect_max_memory();
+
+	return room_for(account, most - most / 4, 2);
 }
 
 void smbdirect_budget_back_off(struct smbdirect_account *account)
@@ -175,7 +209,7 @@ bool smbdirect_budget_may_grow(struct smbdirect_account *account, u64 bytes)
 		return false;
 
 	guard(spinlock_irqsave)(&budget_lock);
-	if (growth_of(account) + bytes <= room_for_growth())
+	if (growth_of(account) + bytes <= room_for_growth(account))
 		return true;
 	smbdirect_budget_back_off(account);
 	return false;
@@ -189,7 +223,7 @@ bool smbdirect_budget_wants_all(struct smbdirect_account *account)
 	guard(spinlock_irqsave)(&budget_lock);
 	squeezed = account->squeezed;
 	account->squeezed = false;
-	return squeezed || growth_of(account) / 2 > room_for_growth();
+	return squeezed || growth_of(account) / 2 > room_for_growth(account);
 }
 
 void smbdirect_budget_trimmed(struct smbdirect_account *account)

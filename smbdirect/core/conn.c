@@ -198,6 +198,22 @@ void smbdirect_conn_shutdown(struct smbdirect_conn *conn)
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_shutdown);
 
+void smbdirect_conn_abort(struct smbdirect_conn *conn, const char *fmt, ...)
+{
+	va_list args;
+
+	guard(spinlock_irqsave)(&conn->lock);
+	conn->shut_down = true;
+	va_start(args, fmt);
+	if (!conn->error)
+		vfail(conn, -ECONNABORTED, SMBDIRECT_CAUSE_ABORTED, fmt, args);
+	va_end(args);
+	smbdirect_conn_review_linger(conn);
+	conn->linger = false;
+	smbdirect_wake(conn, &conn->rx_wait);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_abort);
+
 int smbdirect_conn_error(const struct smbdirect_conn *conn)
 {
 	return READ_ONCE(conn->error);

@@ -26,6 +26,15 @@ enum smbdirect_state {
 	SMBDIRECT_CLOSED,	/* the QP has gone: the device touches no more memory */
 };
 
+enum smbdirect_wait {
+	SMBDIRECT_WAIT_CREDIT,
+	SMBDIRECT_WAIT_SLOT,
+	SMBDIRECT_WAIT_TRANSFER,	/* for room in the send queue */
+	SMBDIRECT_WAIT_REGION,
+	SMBDIRECT_WAIT_READER,		/* the peer's, for our reader */
+	SMBDIRECT_WAITS
+};
+
 struct smbdirect_conn {
 	/*
 	 * Covers the members down to the next gap, and the parts as their own
@@ -39,6 +48,8 @@ struct smbdirect_conn {
 	struct smbdirect_keepalive keepalive;
 	struct smbdirect_window window;
 	struct smbdirect_stats stats;
+	u64 waiting_since[SMBDIRECT_WAITS];	/* or 0 */
+	u64 asked_ns;			/* a keepalive is unanswered since; or 0 */
 	smbdirect_notify_t notify;
 	void *notify_context;
 	unsigned int users;		/* using the hardware outside the lock */
@@ -98,6 +109,7 @@ struct smbdirect_conn {
 	struct task_struct *connector;	/* sets it up, if its caller does not */
 	struct completion setup_done;	/* its creator has let go of cm_id */
 	struct completion released;	/* teardown has finished */
+	struct smbdirect_pernet *pernet;	/* valid while it is on that list */
 	struct list_head net_node;	/* under smbdirect_conns_lock */
 	struct list_head backlog_node;	/* under the backlog's lock */
 	bool parked;			/* the same: torn down, and kept for accept */

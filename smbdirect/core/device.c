@@ -16,6 +16,7 @@
 
 #include "../compat.h"
 #include "device.h"
+#include "pernet.h"
 #include "quirks.h"
 
 #define MIN_QUEUE_DEPTH	16
@@ -24,6 +25,7 @@ struct known_device {
 	struct list_head node;
 	struct ib_device *device;
 	struct ib_event_handler events;
+	char name[SMBDIRECT_DEVICE_NAME_MAX];	/* as connections and records have it */
 };
 
 struct port {
@@ -390,9 +392,14 @@ void smbdirect_device_unwatch(struct notifier_block *watcher)
 	atomic_notifier_chain_unregister(&watchers, watcher);
 }
 
-static int tell_watchers(struct notifier_block *block, unsigned long event, void *data)
+void smbdirect_device_tell_watchers(void)
 {
 	atomic_notifier_call_chain(&watchers, 0, NULL);
+}
+
+static int tell_watchers(struct notifier_block *block, unsigned long event, void *data)
+{
+	smbdirect_device_tell_watchers();
 	return NOTIFY_DONE;
 }
 
@@ -405,7 +412,7 @@ static struct ib_client client;
 static void device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
 	if (event->event == IB_EVENT_GID_CHANGE)
-		tell_watchers(NULL, 0, NULL);
+		smbdirect_device_tell_watchers();
 }
 
 static int add_device(struct ib_device *device)
@@ -416,12 +423,13 @@ static int add_device(struct ib_device *device)
 		return -ENOMEM;
 
 	known->device = device;
+	strscpy(known->name, device->name, sizeof(known->name));
 	ib_set_client_data(device, &client, known);
 	INIT_IB_EVENT_HANDLER(&known->events, device, device_event);
 	ib_register_event_handler(&known->events);
 	scoped_guard(mutex, &devices_lock)
 		list_add_tail(&known->node, &devices);
-	tell_watchers(NULL, 0, NULL);
+	smbdirect_device_tell_watchers();
 	return 0;
 }
 
@@ -435,10 +443,19 @@ static void remove_device(struct ib_device *device, void *data)
 	kfree(known);
 }
 
+static void rename_device(struct ib_device *device, void *data)
+{
+	struct known_device *known = data;
+
+	smbdirect_pernet_rename_device(known->name, device->name);
+	strscpy(known->name, device->name, sizeof(known->name));
+}
+
 static struct ib_client client = {
 	.name = "smbdirect",
 	.add = add_device,
 	.remove = remove_device,
+	.rename = rename_device,
 };
 
 int smbdirect_device_init(void)

@@ -38,6 +38,7 @@ struct net_device *smbdirect_netdev_by_addr(struct net *net, const union smbdire
 
 void smbdirect_device_watch(struct notifier_block *watcher);
 void smbdirect_device_unwatch(struct notifier_block *watcher);
+void smbdirect_device_tell_watchers(void);
 
 int smbdirect_device_init(void);
 void smbdirect_device_exit(void);

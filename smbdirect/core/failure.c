@@ -11,7 +11,7 @@
 #include "internals.h"
 #include "pernet.h"
 
-static const char * const cause_names[] = {
+const char * const smbdirect_cause_names[SMBDIRECT_CAUSES] = {
 	[SMBDIRECT_CAUSE_NO_DEVICE] = "no-device",
 	[SMBDIRECT_CAUSE_UNUSABLE_DEVICE] = "unusable-device",
 	[SMBDIRECT_CAUSE_LINK_DOWN] = "link-down",
@@ -29,6 +29,8 @@ static const char * const cause_names[] = {
 	[SMBDIRECT_CAUSE_DEVICE_REMOVED] = "device-removed",
 	[SMBDIRECT_CAUSE_RDMA_ERROR] = "rdma-error",
 	[SMBDIRECT_CAUSE_LOCAL_ERROR] = "local-error",
+	[SMBDIRECT_CAUSE_ABORTED] = "aborted",
+	[SMBDIRECT_CAUSE_DISCONNECTED] = "disconnected",
 	[SMBDIRECT_CAUSE_NOT_ALLOWED] = "not-allowed",
 	[SMBDIRECT_CAUSE_BACKLOG] = "backlog",
 	[SMBDIRECT_CAUSE_MAX_CONNECTIONS] = "max-connections",
@@ -47,6 +49,16 @@ static bool is_routine(const struct smbdirect_conn *conn)
 	return conn->quiet && conn->stage < SMBDIRECT_NEGOTIATING;
 }
 
+/* A server's consumer may turn any number of strangers away. */
+static enum smbdirect_failure_kind kind_of(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (conn->passive &&
+	    (conn->stage < SMBDIRECT_CONNECTED || conn->cause == SMBDIRECT_CAUSE_ABORTED))
+		return SMBDIRECT_FAILURE_UNNEGOTIATED;
+	return SMBDIRECT_FAILURE_ORDINARY;
+}
+
 static bool describe_failure(struct smbdirect_conn *conn, struct smbdirect_failure *failure)
 {
 	guard(spinlock_irq)(&conn->lock);
@@ -58,11 +70,10 @@ static bool describe_failure(struct smbdirect_conn *conn, struct smbdirect_failu
 		.error = conn->error,
 		.time = ktime_get_real_seconds(),
 		.count = 1,
-		.kind = conn->passive && conn->stage < SMBDIRECT_CONNECTED ?
-			SMBDIRECT_FAILURE_UNNEGOTIATED : SMBDIRECT_FAILURE_ORDINARY,
+		.kind = kind_of(conn),
 		.passive = conn->passive,
 		.stage = smbdirect_state_name(conn->stage),
-		.cause = cause_names[conn->cause],
+		.cause = conn->cause,
 		.local = conn->local,
 		.peer = conn->peer,
 	};
@@ -124,7 +135,7 @@ static void publish_failure(struct net *net, const struct smbdirect_failure *fai
 		pr_warn("smbdirect: connection %s %pISpc %s while %s: %s: %*pEhp\n",
 			failure->passive ? "from" : "to", &failure->peer,
 			failure->kind == SMBDIRECT_FAILURE_REFUSED ? "refused" : "failed",
-			failure->stage, failure->cause,
+			failure->stage, smbdirect_cause_names[failure->cause],
 			(int)strlen(failure->reason), failure->reason);
 }
 
@@ -162,7 +173,7 @@ void smbdirect_failure_report_refusal(struct net *net, const struct rdma_cm_id *
 		.kind = SMBDIRECT_FAILURE_REFUSED,
 		.passive = true,
 		.stage = smbdirect_state_name(SMBDIRECT_CONNECTING),
-		.cause = cause_names[refusal->cause],
+		.cause = refusal->cause,
 		.local = smbdirect_id_local(id),
 		.peer = smbdirect_id_source(id),
 	};

@@ -22,4 +22,6 @@ void smbdirect_failure_report(struct smbdirect_conn *conn);
 void smbdirect_failure_report_refusal(struct net *net, const struct rdma_cm_id *id,
 				      const struct smbdirect_refusal *refusal);
 
+extern const char * const smbdirect_cause_names[SMBDIRECT_CAUSES];
+
 #endif /* _SMBDIRECT_CORE_FAILURE_H */

@@ -51,6 +51,22 @@ static inline const struct rdma_dev_addr *smbdirect_id_binding(const struct rdma
 	return &id->route.addr.dev_addr;
 }
 
+/* Nor for the path that it has resolved or been sent. NULL on iWARP. */
+static inline struct sa_path_rec *smbdirect_id_path(const struct rdma_cm_id *id)
+{
+	return id->route.path_rec;
+}
+
+/*
+ * It gives an accepted QP the client's traffic class, with no way to ask for
+ * another. But it leaves a QP to its owner if the id does not know of it.
+ */
+static inline struct ib_qp *smbdirect_id_swap_qp(struct rdma_cm_id *id, struct ib_qp *qp)
+{
+	swap(id->qp, qp);
+	return qp;
+}
+
 /*
  * The port depends on the fabric, which only resolving the address reveals. The
  * connection manager first uses it for the route.

@@ -9,9 +9,7 @@
 #include "../protocol/negotiate.h"
 #include "options.h"
 
-#define KNOWN_FLAGS	(SMBDIRECT_OPT_DUAL_STACK | SMBDIRECT_OPT_TRIES_BOTH)
-#define MAX_TIME	(24UL * 60 * 60 * HZ)
-#define MAX_CREDITS	4096
+#define KNOWN_FLAGS	(SMBDIRECT_OPT_DUAL_STACK | SMBDIRECT_OPT_TRIES_BOTH | SMBDIRECT_OPT_TUNABLE)
 
 static bool size_ok(u32 *size, u32 usual, u32 least, u32 most)
 {
@@ -22,7 +20,7 @@ static bool size_ok(u32 *size, u32 usual, u32 least, u32 most)
 static bool time_ok(unsigned long *time, unsigned int usual_seconds)
 {
 	*time = *time ?: usual_seconds * HZ;
-	return *time <= MAX_TIME;
+	return *time <= SMBDIRECT_MAX_SECONDS * HZ;
 }
 
 /* Copies @from, which may be NULL, with the defaults filled in. Buffer sizes may stay 0. */
@@ -47,7 +45,7 @@ int smbdirect_options_resolve(struct smbdirect_options *to,
 	to->max_regions = to->max_regions ?: 8192;
 	to->send_credits = to->send_credits ?: 255;
 	to->recv_credits = clamp_t(u16, to->recv_credits ?: 255,
-				   SMBDIRECT_MIN_WINDOW, MAX_CREDITS);
+				   SMBDIRECT_MIN_WINDOW, SMBDIRECT_MAX_CREDITS);
 	to->initiator_depth = to->initiator_depth ?: 32;
 	to->responder_resources = to->responder_resources ?: 32;
 	return 0;

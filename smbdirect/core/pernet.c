@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What each network namespace has: connections, listeners and recent failures. */
+/* What each network namespace has: connections, listeners, recent failures and totals. */
 
 #include <linux/slab.h>
 #include <net/netns/generic.h>
 
-#include "conn.h"
+#include "counters.h"
 #include "pernet.h"
 
 #define MAX_FAILURES	32
@@ -14,6 +14,7 @@
 DEFINE_MUTEX(smbdirect_conns_lock);
 
 static unsigned int net_id;
+static LIST_HEAD(namespaces);
 
 struct smbdirect_pernet *smbdirect_pernet(struct net *net)
 {
@@ -25,14 +26,58 @@ void smbdirect_pernet_add_conn(struct smbdirect_conn *conn)
 	struct smbdirect_pernet *sn = smbdirect_pernet(conn->net);
 
 	guard(mutex)(&smbdirect_conns_lock);
+	conn->pernet = sn;
 	list_add_tail(&conn->net_node, &sn->conns);
 }
 
-/* Its namespace may have gone. */
+static void add_to_total(struct smbdirect_total *total, struct smbdirect_conn *conn)
+{
+	guard(spinlock_irq)(&conn->lock);
+	smbdirect_counters_update(conn);
+	total->connects += (conn->error ? conn->stage : conn->state) == SMBDIRECT_CONNECTED;
+	smbdirect_counters_add(&total->stats, &conn->stats);
+}
+
+/* Its namespace may have gone, and then it is on no list. */
 void smbdirect_pernet_del_conn(struct smbdirect_conn *conn)
 {
 	guard(mutex)(&smbdirect_conns_lock);
+	if (list_empty(&conn->net_node))
+		return;
+	add_to_total(&conn->pernet->departed[conn->passive], conn);
 	list_del_init(&conn->net_node);
+}
+
+/* Past connections and present ones, so that it never goes down. */
+void smbdirect_pernet_total(struct net *net, bool passive, struct smbdirect_total *total)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(net);
+	struct smbdirect_conn *conn;
+
+	lockdep_assert_held(&smbdirect_conns_lock);
+	*total = sn->departed[passive];
+	list_for_each_entry(conn, &sn->conns, net_node)
+		if (conn->passive == passive)
+			add_to_total(total, conn);
+}
+
+void smbdirect_pernet_rename_device(const char *old, const char *new)
+{
+	struct smbdirect_failure *failure;
+	struct smbdirect_pernet *sn;
+	struct smbdirect_conn *conn;
+
+	guard(mutex)(&smbdirect_conns_lock);
+	list_for_each_entry(sn, &namespaces, node) {
+		list_for_each_entry(failure, &sn->failures, node)
+			if (!strcmp(failure->device, old))
+				strscpy(failure->device, new, sizeof(failure->device));
+		list_for_each_entry(conn, &sn->conns, net_node) {
+			guard(spinlock_irq)(&conn->lock);
+			if (!strcmp(conn->device_name, old))
+				strscpy(conn->device_name, new, sizeof(conn->device_name));
+		}
+	}
 }
 
 void smbdirect_pernet_add_listener(struct net *net, struct list_head *node)
@@ -77,10 +122,11 @@ bool smbdirect_pernet_add_failure(struct net *net, const struct smbdirect_failur
 	struct smbdirect_failure *copy, *old, *next;
 
 	copy = kmemdup(failure, sizeof(*failure), GFP_KERNEL | __GFP_NOWARN);
-	if (!copy)
-		return true;
 
 	guard(mutex)(&smbdirect_conns_lock);
+	sn->causes[failure->cause]++;
+	if (!copy)
+		return true;
 	list_for_each_entry_safe_reverse(old, next, &sn->failures, node) {
 		if (!competes(old, copy))
 			continue;
@@ -102,6 +148,9 @@ static int __net_init lists_init(struct net *net)
 	INIT_LIST_HEAD(&sn->conns);
 	INIT_LIST_HEAD(&sn->failures);
 	INIT_LIST_HEAD(&sn->listeners);
+
+	guard(mutex)(&smbdirect_conns_lock);
+	list_add(&sn->node, &namespaces);
 	return 0;
 }
 
@@ -112,6 +161,7 @@ static void __net_exit lists_exit(struct net *net)
 	struct smbdirect_failure *failure, *next;
 
 	guard(mutex)(&smbdirect_conns_lock);
+	list_del(&sn->node);
 	while (!list_empty(&sn->conns))
 		list_del_init(sn->conns.next);
 	list_for_each_entry_safe(failure, next, &sn->failures, node)

@@ -13,6 +13,7 @@
  * ticks, so that a host that was itself stopped does not blame the path.
  */
 
+#include "../core/counters.h"
 #include "path.h"
 #include "send.h"
 #include "transfer.h"
@@ -43,7 +44,8 @@ static void probe_done(struct ib_cq *cq, struct ib_wc *wc)
 	path->delivered = path->probed;
 	conn->transfers->reads += probes_by_read(conn);
 	smbdirect_transfers_kick(conn);
-	smbdirect_queue_note_round_trip(conn, path->posted_ns);
+	smbdirect_latency_note(&conn->stats.keepalive_latency, path->posted_ns);
+	smbdirect_queue_note_round_trip(conn, path->posted_ns, probes_by_read(conn));
 	smbdirect_slots_retire(conn, path->covered);
 	smbdirect_send_kick(conn, false);
 	smbdirect_wake(conn, &conn->wait);
@@ -120,6 +122,9 @@ static void path_tick(struct timer_list *timer)
 	guard(spinlock_irqsave)(&conn->lock);
 	if (!smbdirect_may_post(conn))
 		return;
+
+	conn->stats.round_trip_us = conn->queue->least_trip_us ?: conn->stats.round_trip_us;
+	conn->queue->least_trip_us = 0;
 
 	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->slots->share.tail +
 		conn->transfers->completed + path->answers;

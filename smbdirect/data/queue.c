@@ -104,11 +104,16 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 }
 
 /* A signalled WR has completed. Where that says nothing of the path, take it to be long. */
-void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns)
+void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns, bool is_read)
 {
+	u64 trip = ktime_get_ns() - posted_ns;
+	bool early = conn->quirks->completes_early;
+
 	lockdep_assert_held(&conn->lock);
-	smbdirect_window_sample(&conn->window, conn->quirks->completes_early ?
-				LONG_ROUND_TRIP_NS : ktime_get_ns() - posted_ns);
+	smbdirect_window_sample(&conn->window, early ? LONG_ROUND_TRIP_NS : trip);
+	if (is_read || !early)
+		conn->queue->least_trip_us = min_not_zero(conn->queue->least_trip_us,
+							  (u32)div_u64(trip, NSEC_PER_USEC) + 1);
 }
 
 /* For the requests that nobody waits for, which matter only if they fail. */

@@ -20,6 +20,7 @@ struct smbdirect_queue {
 
 	/* Under conn->lock. */
 	unsigned long probed_at;	/* 0 unless the path's probe is posted */
+	u32 least_trip_us;		/* since the path's last tick; or 0 */
 	u64 iovas;			/* handed out */
 	struct ib_send_wr *held;
 	struct ib_send_wr **held_end;	/* NULL unless WRs are being held back */
@@ -77,7 +78,7 @@ void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
 void smbdirect_queue_blame_path(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
-void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns);
+void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns, bool is_read);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
 void smbdirect_queue_hold(struct smbdirect_conn *conn);
 void smbdirect_queue_resume(struct smbdirect_conn *conn);

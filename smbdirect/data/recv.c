@@ -5,15 +5,17 @@
  * so a message may have any number of fragments, and a slow reader holds the
  * peer back through credits.
  *
- * The reader makes more buffers when the window has become the limit. A credit
- * cannot be taken back, so the window shrinks as the peer spends them: a buffer
- * above the limit is freed instead of posted, and the peer is asked for an answer
- * until none is left.
+ * The reader makes more buffers when the window has become the limit, and a work
+ * item does while the reader is away, as it may be sending. A credit cannot be
+ * taken back, so the window shrinks as the peer spends them: a buffer above the
+ * limit is freed instead of posted, and the peer is asked for an answer until
+ * none is left.
  */
 
 #include <linux/slab.h>
 
 #include "../compat.h"
+#include "../core/counters.h"
 #include "../core/trace.h"
 #include "cost.h"
 #include "queue.h"
@@ -25,6 +27,9 @@
 /* The floor: a peer with small fragments may count on 64 KiB in one go. */
 #define FLOOR_CREDITS	16U
 #define FLOOR_BYTES	SZ_128K
+/* What a reader that is away may have waiting, and how long it takes to be away. */
+#define HOLD_BYTES	SZ_1M
+#define HOLD_DELAY	(HZ / 50)
 
 struct smbdirect_fragment {
 	struct list_head node;		/* on rx.unread or rx.idle, or posted */
@@ -80,8 +85,8 @@ static bool has_surplus(const struct smbdirect_conn *conn)
 	return conn->rx->owned > conn->credits.limit + SMBDIRECT_SPARE_RECEIVES;
 }
 
-/* For a buffer that has been read, and is on no list. */
-static void recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
+/* For a buffer that has been read, and is on no list. Returns true if it was freed. */
+static bool recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
 {
 	struct smbdirect_rx *rx = conn->rx;
 
@@ -89,11 +94,12 @@ static void recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragm
 	if (likely(!has_surplus(conn)) || conn->error ||
 	    smbdirect_credits_lack_spares(&conn->credits, rx->nr_idle)) {
 		make_idle(rx, frag);
-		return;
+		return false;
 	}
 	rx->owned--;
 	smbdirect_buffer_unmap(conn, &frag->buf, DMA_FROM_DEVICE);
 	free_fragment(conn, frag);
+	return true;
 }
 
 /* With a reader that lags, the surplus is not the peer's to spend. */
@@ -112,6 +118,33 @@ static void replenish(struct smbdirect_conn *conn)
 	    smbdirect_credits_repost_due(&conn->credits, conn->rx->nr_idle))
 		smbdirect_recv_repost(conn);
 	smbdirect_send_kick(conn, false);
+}
+
+static u16 credits_within(u32 bytes, u32 size, u16 most)
+{
+	return clamp_t(u32, bytes / kmalloc_size_roundup(size),
+		       SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
+		       most + SMBDIRECT_SPARE_RECEIVES) - SMBDIRECT_SPARE_RECEIVES;
+}
+
+static u64 fragments_read(const struct smbdirect_conn *conn)
+{
+	return conn->stats.recv_fragments - conn->stats.unread_fragments;
+}
+
+static bool could_hold_more(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return smbdirect_credits_starving(&conn->credits) && !conn->error &&
+	       conn->rx->owned < conn->rx->hold + SMBDIRECT_SPARE_RECEIVES;
+}
+
+static void watch_reader(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (could_hold_more(conn) &&
+	    queue_delayed_work(smbdirect_wq, &conn->rx->hold_work, HOLD_DELAY))
+		conn->rx->read_before = fragments_read(conn);
 }
 
 static void recv_violation(struct smbdirect_conn *conn, const char *fault)
@@ -155,6 +188,8 @@ static void queue_payload(struct smbdirect_conn *conn, struct smbdirect_fragment
 	stats->recv_messages += !hdr->remaining_length;
 	stats->unread_fragments++;
 	stats->unread_bytes += hdr->data_length;
+	if (stats->unread_fragments > conn->credits.target / 2U)
+		smbdirect_wait_begins(conn, SMBDIRECT_WAIT_READER);
 	smbdirect_wake(conn, &conn->rx_wait);
 	smbdirect_notify(conn);
 }
@@ -187,6 +222,10 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 	trace_smbdirect_recv(conn, &hdr);
 	smbdirect_keepalive_receive(&conn->keepalive, hdr.flags, jiffies);
+	if (unlikely(conn->asked_ns)) {
+		smbdirect_latency_note(&conn->stats.keepalive_latency, conn->asked_ns);
+		conn->asked_ns = 0;
+	}
 	if (token)
 		smbdirect_regions_invalidated(conn, *token);
 
@@ -194,10 +233,12 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 		queue_payload(conn, frag, &hdr);
 	} else {
 		conn->stats.recv_empty++;
-		recycle_fragment(conn, frag);
-		draw_surplus(conn);
+		/* A peer that hands back one credit at a time would be asked for ever. */
+		if (recycle_fragment(conn, frag))
+			draw_surplus(conn);
 	}
 	replenish(conn);
+	watch_reader(conn);
 }
 
 static int make_fragments(struct smbdirect_conn *conn, u32 count, gfp_t gfp, struct list_head *made)
@@ -234,18 +275,17 @@ static void adopt_fragments(struct smbdirect_conn *conn, struct list_head *made)
 	list_splice(made, &conn->rx->all);
 }
 
-/* Doubles the window, as far as that can be done. For the reader; may drop the lock. */
-static void grow_window(struct smbdirect_conn *conn)
+/* Towards @limit, as far as that can be done. May drop the lock. */
+static void grow_window(struct smbdirect_conn *conn, u32 limit)
 {
 	struct smbdirect_credits *credits = &conn->credits;
-	u32 limit = min3(2U * credits->limit, (u32)conn->params.recv_credits,
-			 (u32)credits->requested);
 	struct smbdirect_rx *rx = conn->rx;
 	LIST_HEAD(made);
 	u32 count;
 
 	lockdep_assert_held(&conn->lock);
-	if (limit <= credits->limit || conn->error)
+	limit = min_t(u32, limit, conn->params.recv_credits);
+	if (limit <= credits->limit || conn->error || rx->growing)
 		return;
 	count = limit + SMBDIRECT_SPARE_RECEIVES;
 	count -= min(count, rx->owned);
@@ -254,15 +294,31 @@ static void grow_window(struct smbdirect_conn *conn)
 		return;
 
 	conn->users++;
+	rx->growing = true;
 	spin_unlock_irq(&conn->lock);
 	if (make_fragments(conn, count, SMBDIRECT_GFP_GROWTH, &made))
 		smbdirect_budget_back_off(&conn->account);
 	spin_lock_irq(&conn->lock);
+	rx->growing = false;
 	adopt_fragments(conn, &made);
 	smbdirect_conn_leave(conn);
 
 	smbdirect_credits_set_limit(credits, min(limit, rx->owned - SMBDIRECT_SPARE_RECEIVES));
 	smbdirect_recv_repost(conn);
+}
+
+static void hold_more(struct work_struct *work)
+{
+	struct smbdirect_rx *rx = container_of(work, struct smbdirect_rx, hold_work.work);
+	struct smbdirect_conn *conn = rx->conn;
+
+	guard(spinlock_irq)(&conn->lock);
+	if (fragments_read(conn) != rx->read_before) {
+		watch_reader(conn);
+	} else if (could_hold_more(conn)) {
+		grow_window(conn, min_t(u32, 2 * rx->owned, rx->hold));
+		replenish(conn);
+	}
 }
 
 /* Lowers the window to what has been of use lately or, if @all, to the floor. */
@@ -344,9 +400,11 @@ static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment 
 	if (!frag->unread) {
 		list_del(&frag->node);
 		recycle_fragment(conn, frag);
+		if (conn->stats.unread_fragments <= conn->credits.target / 4U + 1)
+			smbdirect_wait_ends(conn, SMBDIRECT_WAIT_READER);
 		if (smbdirect_window_read(&conn->window, conn->stats.unread_fragments--) &&
 		    smbdirect_window_measure(&conn->window, ktime_get_ns()) > conn->credits.limit)
-			grow_window(conn);
+			grow_window(conn, min(2U * conn->credits.limit, conn->credits.requested));
 		replenish(conn);
 	}
 	return count;
@@ -399,9 +457,16 @@ EXPORT_SYMBOL_GPL(smbdirect_conn_recv);
 
 void smbdirect_recv_init(struct smbdirect_conn *conn)
 {
+	conn->rx->conn = conn;
+	INIT_DELAYED_WORK(&conn->rx->hold_work, hold_more);
 	INIT_LIST_HEAD(&conn->rx->all);
 	INIT_LIST_HEAD(&conn->rx->unread);
 	INIT_LIST_HEAD(&conn->rx->idle);
+}
+
+void smbdirect_recv_stop(struct smbdirect_conn *conn)
+{
+	disable_delayed_work_sync(&conn->rx->hold_work);
 }
 
 /* Returns the credits to start with, and lowers *@most to what a budget pays for. */
@@ -412,9 +477,7 @@ static u16 plan_window(const struct smbdirect_options *options, u32 size, u16 *m
 	if (!options->recv_buffer_size)
 		return min_t(u32, max(FLOOR_BYTES / each, FLOOR_CREDITS), *most);
 
-	*most = clamp_t(u32, options->recv_buffer_size / each,
-			SMBDIRECT_MIN_WINDOW + SMBDIRECT_SPARE_RECEIVES,
-			*most + SMBDIRECT_SPARE_RECEIVES) - SMBDIRECT_SPARE_RECEIVES;
+	*most = credits_within(options->recv_buffer_size, size, *most);
 	return *most;
 }
 
@@ -438,6 +501,7 @@ int smbdirect_recv_create(struct smbdirect_conn *conn)
 
 	guard(spinlock_irq)(&conn->lock);
 	conn->rx->floor = floor;
+	conn->rx->hold = credits_within(HOLD_BYTES, params->recv_size, params->recv_credits);
 	adopt_fragments(conn, &made);
 	return ret;
 }

@@ -13,12 +13,18 @@ struct smbdirect_rx {
 	u32 nr_idle;
 	u32 owned;			/* above the limit and the spares while it shrinks */
 	u16 floor;			/* in credits */
+	u16 hold;			/* the most for a reader that is away */
+	bool growing;
 	bool reading;
 	bool broken;			/* the peer erred: believe no more */
 	struct smbdirect_reassembly reassembly;
+	struct smbdirect_conn *conn;
+	struct delayed_work hold_work;
+	u64 read_before;		/* fragments, when that was queued */
 };
 
 void smbdirect_recv_init(struct smbdirect_conn *conn);
+void smbdirect_recv_stop(struct smbdirect_conn *conn);
 u64 smbdirect_recv_cost(const struct smbdirect_options *options);
 int smbdirect_recv_create(struct smbdirect_conn *conn);
 void smbdirect_recv_destroy(struct smbdirect_conn *conn);

@@ -11,6 +11,7 @@
 
 #include <linux/slab.h>
 
+#include "../core/counters.h"
 #include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
@@ -40,6 +41,18 @@ static u32 wrs_to_register(const struct smbdirect_conn *conn)
 	return 1 + conn->quirks->replays_reg_mr;
 }
 
+/* For an MR, or for room for its WRs. */
+static int sleep_for_regions(struct smbdirect_conn *conn, long *timeout)
+{
+	int ret;
+
+	lockdep_assert_held(&conn->lock);
+	smbdirect_wait_begins(conn, SMBDIRECT_WAIT_REGION);
+	ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
+	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_REGION);
+	return ret;
+}
+
 static int wait_for_region_room(struct smbdirect_conn *conn, u32 wrs)
 {
 	lockdep_assert_held(&conn->lock);
@@ -60,7 +73,7 @@ static int reserve_chain(struct smbdirect_conn *conn, u32 count, long *timeout)
 
 	lockdep_assert_held(&conn->lock);
 	while (!ret && !conn->error && smbdirect_share_room(share) < wrs)
-		ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
+		ret = sleep_for_regions(conn, timeout);
 	if (conn->error || !ret)
 		return conn->error;
 	return ret == -EAGAIN ? -ENOBUFS : -EINTR;
@@ -319,7 +332,7 @@ static int wait_for_regions(struct smbdirect_conn *conn, int error, unsigned int
 	guard(spinlock_irq)(&conn->lock);
 	if (error == -ENOBUFS && held < most) {
 		while (!ret && !conn->error && conn->stats.regions_used + held >= most)
-			ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
+			ret = sleep_for_regions(conn, timeout);
 		/* Do not go round for ever against others who are trying too. */
 		if (*timeout <= 0)
 			ret = -EAGAIN;
@@ -328,7 +341,7 @@ static int wait_for_regions(struct smbdirect_conn *conn, int error, unsigned int
 
 		/* A single region may come free; but a chain given back wakes us too. */
 		do {
-			ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, &left);
+			ret = sleep_for_regions(conn, &left);
 		} while (!ret && !conn->error && held && left);
 		if (*timeout != MAX_SCHEDULE_TIMEOUT)
 			*timeout -= slice - left;

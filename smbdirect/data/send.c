@@ -8,6 +8,7 @@
  * unposted but one partly filled slot between two calls.
  */
 
+#include "../core/counters.h"
 #include "../core/trace.h"
 #include "send.h"
 #include "sg.h"
@@ -74,6 +75,8 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, struct smbdi
 	hdr.credits_granted = smbdirect_credits_spend(&conn->credits, hdr.data_length,
 						      hdr.remaining_length);
 	tx->due = hdr.remaining_length;
+	if (unlikely(hdr.flags) && !conn->asked_ns)
+		conn->asked_ns = ktime_get_ns();
 	length = smbdirect_header_encode(smbdirect_buffer_start(&slot->buf), &hdr);
 
 	slot->mark.cqe.done = smbdirect_send_done;
@@ -126,6 +129,7 @@ static void wake_senders(struct smbdirect_conn *conn)
 	if (!has_room(conn))
 		return;
 
+	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_SLOT);
 	if (!tx->msg || tx->wanted)
 		tx->stalled_at = 0;
 	if (tx->wanted && !tx->busy) {
@@ -154,6 +158,7 @@ void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 	lockdep_assert_held(&conn->lock);
 	if (conn->error || !smbdirect_credits_usable(&conn->credits))
 		return;
+	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_CREDIT);
 	wake_senders(conn);
 
 	if (!conn->keepalive.message_due && !smbdirect_credits_grant_due(&conn->credits))
@@ -179,7 +184,7 @@ void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc)
 				   "an RDMA Write" : "a Send"))
 		return;
 
-	smbdirect_queue_note_round_trip(conn, slot->posted_ns);
+	smbdirect_queue_note_round_trip(conn, slot->posted_ns, false);
 	smbdirect_slots_retire(conn, slot->place);
 	smbdirect_send_kick(conn, false);
 }
@@ -239,7 +244,13 @@ static bool find_way(struct smbdirect_conn *conn, const struct smbdirect_msg *ms
 	wanted = slots_wanted(conn, count);
 	if (wanted)
 		smbdirect_slots_grow(conn, pool, wanted - !list_empty(&tx->filling));
-	return !conn->error && (msg->done || !tx->msg) && room_in(conn, pool);
+	if (conn->error || (!msg->done && tx->msg))
+		return false;
+	if (likely(room_in(conn, pool)))
+		return true;
+	smbdirect_wait_begins(conn, smbdirect_credits_usable(&conn->credits) ?
+			      SMBDIRECT_WAIT_SLOT : SMBDIRECT_WAIT_CREDIT);
+	return false;
 }
 
 /* When a sender who finds no way now is to give up. */

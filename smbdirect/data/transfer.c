@@ -16,6 +16,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "../core/counters.h"
 #include "../core/internals.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
@@ -86,17 +87,25 @@ void smbdirect_transfers_abort(struct smbdirect_conn *conn)
 	}
 }
 
-/* Room has come back, and each that gets some wakes the next; or the connection has ended. */
+/* Room has come back, or the connection has ended. Each that stops waiting wakes the next. */
 void smbdirect_transfers_kick(struct smbdirect_conn *conn)
 {
 	struct smbdirect_transfer *t;
 
 	lockdep_assert_held(&conn->lock);
-	list_for_each_entry(t, &conn->transfers->waiting, waiting_node) {
+	t = list_first_entry_or_null(&conn->transfers->waiting, typeof(*t), waiting_node);
+	if (t)
 		t->wake(t);
-		if (!conn->error)
-			break;
-	}
+}
+
+/* The teardown does not wait for one to wake the next. */
+void smbdirect_transfers_wake_all(struct smbdirect_conn *conn)
+{
+	struct smbdirect_transfer *t;
+
+	lockdep_assert_held(&conn->lock);
+	list_for_each_entry(t, &conn->transfers->waiting, waiting_node)
+		t->wake(t);
 }
 
 static void stop_waiting(struct smbdirect_transfer *t)
@@ -105,6 +114,8 @@ static void stop_waiting(struct smbdirect_transfer *t)
 	if (list_empty(&t->waiting_node))
 		return;
 	list_del_init(&t->waiting_node);
+	if (list_empty(&t->conn->transfers->waiting))
+		smbdirect_wait_ends(t->conn, SMBDIRECT_WAIT_TRANSFER);
 	smbdirect_transfers_kick(t->conn);
 }
 
@@ -139,6 +150,7 @@ static int reserve_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 	    left->wrs < op->wrs || left->contexts < op->uses_mr || left->reads < is_read(t)) {
 		if (list_empty(&t->waiting_node))
 			list_add_tail(&t->waiting_node, &left->waiting);
+		smbdirect_wait_begins(conn, SMBDIRECT_WAIT_TRANSFER);
 		return MUST_WAIT;
 	}
 	left->wrs -= op->wrs;
@@ -203,6 +215,8 @@ static void reap_ops(struct smbdirect_transfer *t)
 		list_del(&op->node);
 		free_op(t, op);
 	}
+	if (list_empty(&t->ops) && !t->error && !iov_iter_count(&t->iter))
+		smbdirect_latency_note(&conn->stats.transfer_latency, t->began_ns);
 }
 
 /* Makes @t->next. With no memory, it has to wait for the transfer's own operation. */
@@ -359,6 +373,7 @@ int smbdirect_transfer_prepare(struct smbdirect_transfer *t, struct smbdirect_co
 		.dir = dir,
 		.length = iov_iter_count(iter),
 		.count = count,
+		.began_ns = ktime_get_ns(),
 		.sge = read ? limits->max_read_sge : limits->max_write_sge,
 		.max_pages = min(conn->params.max_region_pages, MAX_OP_PAGES),
 		.iter = *iter,

@@ -49,6 +49,7 @@ struct smbdirect_transfer {
 	enum dma_data_direction dir;
 	u32 length;
 	u32 count;			/* of descriptors */
+	u64 began_ns;
 	u32 sge;			/* entries in each WR; 0 if no limit */
 	u32 max_pages;			/* in each operation */
 	struct iov_iter iter;		/* what is not yet posted */
@@ -66,6 +67,7 @@ struct smbdirect_transfer {
 void smbdirect_transfers_init(struct smbdirect_conn *conn);
 void smbdirect_transfers_create(struct smbdirect_conn *conn);
 void smbdirect_transfers_kick(struct smbdirect_conn *conn);
+void smbdirect_transfers_wake_all(struct smbdirect_conn *conn);
 void smbdirect_transfers_detach(struct smbdirect_conn *conn);
 void smbdirect_transfers_abort(struct smbdirect_conn *conn);
 

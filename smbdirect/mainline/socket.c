@@ -15,6 +15,9 @@
  */
 #define MIN_BACKLOG	64
 
+#define STOCK_FRAGMENT	1364
+#define STOCK_MESSAGE	173910
+
 static bool raise_defaults = true;
 module_param(raise_defaults, bool, 0644);
 MODULE_PARM_DESC(raise_defaults,
@@ -65,6 +68,13 @@ static bool is_fresh(const struct smbdirect_socket *sock)
 	return !sock->conn && !sock->listener && !sock->peer.ss_family && !sock->error;
 }
 
+/* Those of ksmbd, which cannot be set, and of an unedited cifs that nobody has tuned. */
+static bool has_stock_sizes(const struct smbdirect_socket_parameters *p)
+{
+	return p->max_send_size == STOCK_FRAGMENT && p->max_recv_size == STOCK_FRAGMENT &&
+	       p->max_fragmented_recv_size == STOCK_MESSAGE;
+}
+
 static void to_options(const struct smbdirect_socket *sock, struct smbdirect_options *o)
 {
 	const struct smbdirect_socket_parameters *p = &sock->parameters;
@@ -91,9 +101,16 @@ static void to_options(const struct smbdirect_socket *sock, struct smbdirect_opt
 	if (p->flags & SMBDIRECT_FLAG_PORT_RANGE_ONLY_IW)
 		o->fabric = SMBDIRECT_FABRIC_IWARP;
 
-	smbdirect_upper_clamp(o);
-	if (READ_ONCE(raise_defaults))
-		smbdirect_upper_raise(o);
+	if (READ_ONCE(raise_defaults) && has_stock_sizes(p)) {
+		o->send_size = 0;
+		o->recv_size = 0;
+		o->max_message_size = 0;
+	} else if (!READ_ONCE(raise_defaults)) {
+		o->send_size = o->send_size ?: STOCK_FRAGMENT;
+		o->recv_size = o->recv_size ?: STOCK_FRAGMENT;
+		o->max_message_size = o->max_message_size ?: STOCK_MESSAGE;
+	}
+	smbdirect_upper_settle(o);
 }
 
 /* Takes over the caller's handle, and shows what was negotiated. */
@@ -260,7 +277,7 @@ int smbdirect_connection_wait_for_connected(struct smbdirect_socket *sock)
 
 	to_options(sock, &options);
 	if (options.fabric != SMBDIRECT_FABRIC_ANY)
-		options.flags = SMBDIRECT_OPT_TRIES_BOTH;
+		options.flags |= SMBDIRECT_OPT_TRIES_BOTH;
 	conn = smbdirect_upper_connect(sock->net, &sock->local, &sock->peer, &options);
 	if (IS_ERR(conn)) {
 		cmpxchg(&sock->error, 0, conn == ERR_PTR(-EINTR) ? -ERESTARTSYS : PTR_ERR(conn));
@@ -287,7 +304,7 @@ int smbdirect_socket_listen(struct smbdirect_socket *sock, int backlog)
 
 	to_options(sock, &options);
 	if (READ_ONCE(dual_stack))
-		options.flags = SMBDIRECT_OPT_DUAL_STACK;
+		options.flags |= SMBDIRECT_OPT_DUAL_STACK;
 	listener = smbdirect_listener_create(sock->net, (struct sockaddr *)&sock->local,
 					     max(backlog, MIN_BACKLOG), &options);
 	if (IS_ERR(listener))
@@ -385,7 +402,7 @@ u8 smbdirect_netdev_rdma_capable_node_type(struct net_device *netdev)
 {
 	struct smbdirect_device_info info;
 
-	if (smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, &info))
+	if (!smbdirect_device_is_advertised(netdev, &info))
 		return RDMA_NODE_UNSPECIFIED;
 	return info.fabric == SMBDIRECT_FABRIC_IWARP ? RDMA_NODE_RNIC : RDMA_NODE_IB_CA;
 }

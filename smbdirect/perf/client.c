@@ -161,9 +161,13 @@ static int run_window(struct perf_client *client)
 
 static bool run_is_valid(const struct perf_run *run)
 {
-	if (run->reserved || run->operation > PERF_WRITE ||
-	    run->duration_ms > PERF_MAX_MS ||
+	if (run->operation > PERF_STALE || run->duration_ms > PERF_MAX_MS ||
 	    !run->timeout_ms || run->timeout_ms > PERF_MAX_MS)
+		return false;
+	if (run->operation == PERF_MIRROR ?
+	    !run->pieces || run->pieces > min(run->size, PERF_MAX_PIECES) : run->pieces)
+		return false;
+	if (run->operation > PERF_WRITE && run->depth != 1)
 		return false;
 	/* We read only between sends, so the answers must fit our receives. */
 	if (run->operation == PERF_ECHO)
@@ -182,6 +186,8 @@ int perf_client_run(struct smbdirect_conn *conn, struct perf_run *run)
 		return -EINVAL;
 	run->completed = 0;
 	memset(run->latency, 0, sizeof(run->latency));
+	if (run->operation > PERF_WRITE)
+		return perf_check_run(conn, run);
 
 	client = kzalloc_obj(*client);
 	if (!client)

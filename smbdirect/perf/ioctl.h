@@ -16,6 +16,7 @@
 #define PERF_MAX_ECHO		SZ_64K
 #define PERF_MAX_SIZE		SZ_8M
 #define PERF_MAX_DEPTH		64
+#define PERF_MAX_PIECES		64
 #define PERF_MAX_MS		60000
 
 /* Each doubling of latency has 64 buckets, which reach past a minute. */
@@ -27,6 +28,10 @@ enum perf_operation {
 	PERF_SEND,	/* the payload is dropped */
 	PERF_READ,	/* the server fetches the client's buffer */
 	PERF_WRITE,	/* the server fills it with zeros */
+	/* These three check every byte, one at a time. */
+	PERF_HASH,	/* the payload's hash comes back */
+	PERF_MIRROR,	/* the server copies one half of the client's region to the other */
+	PERF_STALE,	/* a write to a region that is gone, which must end the connection */
 };
 
 struct perf_ends {
@@ -38,10 +43,10 @@ struct perf_ends {
  * struct perf_run - one measurement
  * @operation: &enum perf_operation
  * @size: bytes in each
- * @depth: how many to keep in flight; 1 for an echo
+ * @depth: how many to keep in flight; 1 for an echo or a check
  * @duration_ms: for how long to replace those that finish
  * @timeout_ms: how long to wait for each answer
- * @reserved: 0
+ * @pieces: for a mirror, how many separate pieces each half has; else 0
  * @completed: out, how many finished
  * @elapsed_ns: out, from the first request to the last answer
  * @latency: out, a histogram of their times in nanoseconds
@@ -52,7 +57,7 @@ struct perf_run {
 	__u32 depth;
 	__u32 duration_ms;
 	__u32 timeout_ms;
-	__u32 reserved;
+	__u32 pieces;
 	__u64 completed;
 	__u64 elapsed_ns;
 	__u32 latency[PERF_BUCKETS];

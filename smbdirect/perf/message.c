@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sending and receiving, as both ends do it. */
 
+#include <linux/jhash.h>
+
 #include "perf.h"
 
 const struct smbdirect_options perf_options = {
@@ -57,4 +59,14 @@ int perf_recv(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	if (msg->done == msg->length)
 		return -EBADMSG;
 	return smbdirect_conn_error(conn) ?: -EAGAIN;
+}
+
+/* By blocks, so that a server can take a payload in parts of that size. */
+u32 perf_hash(const void *buf, size_t size, u32 hash)
+{
+	size_t done;
+
+	for (done = 0; done < size; done += PERF_MAX_ECHO)
+		hash = jhash(buf + done, min_t(size_t, size - done, PERF_MAX_ECHO), hash);
+	return hash;
 }

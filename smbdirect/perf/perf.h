@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The test protocol. A request is a header and a body: the payload of an echo
- * or a send, or the descriptors of a read or a write. Its answer is the same
- * header, followed by the payload if it was an echo. Answers come in any order.
+ * or a send or a hash, or the descriptors of the others. Its answer is the same
+ * header, followed by an echo's payload or the hash. Answers come in any order.
  * Whoever sees anything else ends the connection.
  */
 #ifndef _SMBDIRECT_PERF_H
@@ -31,6 +31,9 @@ int perf_send(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 int perf_recv(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	      void *buf, size_t size, long timeout);
 
+u32 perf_hash(const void *buf, size_t size, u32 hash);
+
+int perf_check_run(struct smbdirect_conn *conn, struct perf_run *run);
 int perf_client_run(struct smbdirect_conn *conn, struct perf_run *run);
 
 struct perf_server *perf_server_start(struct net *net,

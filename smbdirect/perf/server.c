@@ -4,7 +4,7 @@
  * turns to read a request and then serve it alongside the others.
  *
  * Clients are not authenticated. The server registers no memory, so they can
- * reach none; they get back only zeros and their own echoes; and what they can
+ * reach none; they get back only zeros and their own bytes; and what they can
  * make it allocate is fixed by the limits below.
  */
 
@@ -27,6 +27,8 @@ struct perf_server {
 	struct workqueue_struct *wq;
 	void *zeros;		/* never written */
 	void *sink;		/* never read */
+	void *mirror;		/* zeros, but while mirror_lock is held */
+	struct mutex mirror_lock;
 	struct mutex lock;	/* for sessions */
 	struct list_head sessions;
 };
@@ -38,6 +40,7 @@ struct perf_worker {
 	u32 body_size;
 	union {
 		u8 payload[PERF_MAX_ECHO];
+		__le32 hash;
 		struct smbdirect_descriptor descs[PERF_MAX_DESCRIPTORS];
 	} body;
 };
@@ -62,15 +65,32 @@ static bool request_is_valid(const struct perf_header *header, u32 body_size)
 	case PERF_ECHO:
 		return body_size == size && size <= PERF_MAX_ECHO;
 	case PERF_SEND:
+	case PERF_HASH:
 		return body_size == size;
 	case PERF_READ:
 	case PERF_WRITE:
+	case PERF_MIRROR:
 		return size && body_size &&
 		       body_size <= sizeof_field(struct perf_worker, body.descs) &&
 		       body_size % sizeof(struct smbdirect_descriptor) == 0;
 	default:
 		return false;
 	}
+}
+
+static int read_and_hash(struct perf_worker *worker, struct smbdirect_msg *msg)
+{
+	u32 hash = 0, size;
+	int ret = 0;
+
+	while (!ret && msg->done < msg->length) {
+		size = min_t(u32, msg->length - msg->done, sizeof(worker->body.payload));
+		ret = perf_recv(worker->session->conn, msg, &worker->body, size, PERF_IDLE_TIMEOUT);
+		hash = perf_hash(&worker->body, size, hash);
+	}
+	worker->body.hash = cpu_to_le32(hash);
+	worker->body_size = sizeof(worker->body.hash);
+	return ret;
 }
 
 static int read_request(struct perf_worker *worker)
@@ -87,39 +107,58 @@ static int read_request(struct perf_worker *worker)
 	worker->body_size = msg.length - msg.done;
 	if (!request_is_valid(header, worker->body_size))
 		return -EBADMSG;
+	if (le32_to_cpu(header->operation) == PERF_HASH)
+		return read_and_hash(worker, &msg);
 
 	drop = le32_to_cpu(header->operation) == PERF_SEND;
 	return perf_recv(conn, &msg, drop ? NULL : &worker->body,
 			 worker->body_size, PERF_IDLE_TIMEOUT);
 }
 
-static int transfer(struct perf_worker *worker, bool read)
+static int transfer(struct perf_worker *worker, bool read, void *buf, u64 offset)
 {
 	unsigned int count = worker->body_size / sizeof(worker->body.descs[0]);
+	struct kvec vec = { buf, le32_to_cpu(worker->header.size) };
 	struct perf_session *session = worker->session;
-	struct kvec vec = {
-		.iov_base = read ? session->server->sink : session->server->zeros,
-		.iov_len = le32_to_cpu(worker->header.size),
-	};
 	struct iov_iter iter;
 
 	/* The core checks the descriptors against the size. */
 	iov_iter_kvec(&iter, read ? ITER_DEST : ITER_SOURCE, &vec, 1, vec.iov_len);
 	if (read)
 		return smbdirect_conn_rdma_read(session->conn, &iter,
-						worker->body.descs, count, 0);
+						worker->body.descs, count, offset);
 	return smbdirect_conn_rdma_write(session->conn, &iter,
-					 worker->body.descs, count, 0);
+					 worker->body.descs, count, offset);
+}
+
+static int mirror(struct perf_worker *worker)
+{
+	struct perf_server *server = worker->session->server;
+	u32 size = le32_to_cpu(worker->header.size);
+	int ret;
+
+	ret = mutex_lock_interruptible(&server->mirror_lock);
+	if (ret)
+		return ret;
+	ret = transfer(worker, true, server->mirror, 0) ?:
+	      transfer(worker, false, server->mirror, size);
+	memset(server->mirror, 0, size);
+	mutex_unlock(&server->mirror_lock);
+	return ret;
 }
 
 static int answer_request(struct perf_worker *worker)
 {
 	u32 operation = le32_to_cpu(worker->header.operation);
+	bool has_body = operation == PERF_ECHO || operation == PERF_HASH;
+	struct perf_server *server = worker->session->server;
+	bool read = operation == PERF_READ;
 	struct smbdirect_msg msg = {};
 	int ret;
 
-	if (operation == PERF_READ || operation == PERF_WRITE) {
-		ret = transfer(worker, operation == PERF_READ);
+	if (!has_body && operation != PERF_SEND) {
+		ret = operation == PERF_MIRROR ? mirror(worker) :
+		      transfer(worker, read, read ? server->sink : server->zeros, 0);
 		if (ret)
 			return ret;
 		/* Spare the client a local invalidation. */
@@ -127,8 +166,7 @@ static int answer_request(struct perf_worker *worker)
 		msg.invalidate = true;
 	}
 	return perf_send(worker->session->conn, &msg, &worker->header, &worker->body,
-			 operation == PERF_ECHO ? worker->body_size : 0,
-			 PERF_IDLE_TIMEOUT);
+			 has_body ? worker->body_size : 0, PERF_IDLE_TIMEOUT);
 }
 
 static void end_session(struct perf_session *session)
@@ -226,6 +264,7 @@ static void free_server(struct perf_server *server)
 {
 	if (server->wq)
 		destroy_workqueue(server->wq);
+	vfree(server->mirror);
 	vfree(server->sink);
 	vfree(server->zeros);
 	kfree(server);
@@ -244,12 +283,14 @@ struct perf_server *perf_server_start(struct net *net,
 	if (!server)
 		return ERR_PTR(-ENOMEM);
 	mutex_init(&server->lock);
+	mutex_init(&server->mirror_lock);
 	INIT_LIST_HEAD(&server->sessions);
 	server->zeros = vzalloc(PERF_MAX_SIZE);
 	server->sink = vzalloc(PERF_MAX_SIZE);
+	server->mirror = vzalloc(PERF_MAX_SIZE);
 	/* Workers run for as long as their client stays: never hold one back. */
 	server->wq = alloc_workqueue("smbdirect_perf", WQ_UNBOUND, WQ_MAX_ACTIVE);
-	if (!server->zeros || !server->sink || !server->wq)
+	if (!server->zeros || !server->sink || !server->mirror || !server->wq)
 		goto fail;
 
 	server->listener = smbdirect_listener_create(net, (struct sockaddr *)addr,

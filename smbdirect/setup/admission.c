@@ -8,6 +8,7 @@
 #include "../core/budget.h"
 #include "../core/failure.h"
 #include "../core/internals.h"
+#include "../core/tuning.h"
 #include "../data/cost.h"
 #include "../data/mr.h"
 #include "../data/queue.h"
@@ -50,6 +51,7 @@ static struct smbdirect_conn *try_admit(struct smbdirect_backlog *backlog, struc
 	ret = smbdirect_backlog_options(backlog, &options);
 	if (ret)
 		return ERR_PTR(ret);
+	smbdirect_tuning_apply(&options);
 	if (!smbdirect_allowed(&source))
 		return ERR_PTR(smbdirect_refuse(refusal, SMBDIRECT_CAUSE_NOT_ALLOWED,
 						"the peer's address is not in allow"));

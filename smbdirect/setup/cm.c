@@ -54,11 +54,19 @@ void smbdirect_cm_destroy_id(struct rdma_cm_id *id)
 		ib_device_put(device);
 }
 
-static void copy_addresses(struct smbdirect_conn *conn)
+static void copy_route(struct smbdirect_conn *conn)
 {
+	struct sa_path_rec *path = smbdirect_id_path(conn->cm_id);
+
 	lockdep_assert_held(&conn->lock);
 	conn->local = smbdirect_id_local(conn->cm_id);
 	conn->peer = smbdirect_id_peer(conn->cm_id);
+	conn->params.tos = conn->options.tos;
+	if (path) {
+		conn->params.path_mtu = max(ib_mtu_enum_to_int(path->mtu), 0);
+		if (!conn->options.tos || !sa_path_is_roce(path))
+			conn->params.tos = path->traffic_class;
+	}
 }
 
 /* Notes the device and addresses that the connection manager has chosen. */
@@ -74,7 +82,7 @@ void smbdirect_cm_bind_device(struct smbdirect_conn *conn)
 	conn->device = device;
 	conn->params.fabric = smbdirect_device_fabric(device);
 	strscpy(conn->device_name, device->name, sizeof(conn->device_name));
-	copy_addresses(conn);
+	copy_route(conn);
 	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTING);
 }
 
@@ -145,6 +153,44 @@ int smbdirect_cm_take_request(struct smbdirect_conn *conn,
 	return ret;
 }
 
+static int ready_qp_with_tos(struct smbdirect_conn *conn, const struct rdma_conn_param *reply)
+{
+	enum ib_qp_state state;
+	int mask, ret = 0;
+
+	for (state = IB_QPS_INIT; !ret && state <= IB_QPS_RTS; state++) {
+		struct ib_qp_attr attr = { .qp_state = state };
+
+		ret = rdma_init_qp_attr(conn->cm_id, &attr, &mask);
+		rdma_ah_retrieve_grh(&attr.ah_attr)->traffic_class = conn->params.tos;
+		attr.max_dest_rd_atomic = reply->responder_resources;
+		attr.max_rd_atomic = reply->initiator_depth;
+		if (!ret)
+			ret = ib_modify_qp(conn->qp, &attr, mask);
+	}
+	return ret;
+}
+
+/* In the request's handler, so no event comes meanwhile. */
+int smbdirect_cm_accept(struct smbdirect_conn *conn, struct rdma_conn_param *reply)
+{
+	struct sa_path_rec *path = smbdirect_id_path(conn->cm_id);
+	struct ib_qp *qp;
+	int ret;
+
+	if (!path || path->traffic_class == conn->params.tos)
+		return rdma_accept(conn->cm_id, reply);
+
+	ret = ready_qp_with_tos(conn, reply);
+	if (ret)
+		return ret;
+	qp = smbdirect_id_swap_qp(conn->cm_id, NULL);
+	reply->qp_num = qp->qp_num;
+	ret = rdma_accept(conn->cm_id, reply);
+	smbdirect_id_swap_qp(conn->cm_id, qp);
+	return ret;
+}
+
 static void take_accepted_depths(struct smbdirect_conn *conn,
 				 const struct rdma_conn_param *param)
 {
@@ -182,7 +228,7 @@ static void note_cm_event(struct smbdirect_conn *conn, const struct rdma_cm_even
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
 		if (!conn->passive) {
 			take_accepted_depths(conn, &event->param.conn);
-			copy_addresses(conn);
+			copy_route(conn);
 		}
 		smbdirect_conn_advance(conn, SMBDIRECT_NEGOTIATING);
 	}

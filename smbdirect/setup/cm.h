@@ -4,6 +4,7 @@
 
 #include "../core/conn.h"
 
+int smbdirect_cm_accept(struct smbdirect_conn *conn, struct rdma_conn_param *reply);
 int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
 struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
 					  rdma_cm_event_handler handler,

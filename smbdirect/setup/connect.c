@@ -9,6 +9,7 @@
 #include "../core/device.h"
 #include "../core/internals.h"
 #include "../core/options.h"
+#include "../core/tuning.h"
 #include "../data/queue.h"
 #include "cm.h"
 #include "dial.h"
@@ -77,6 +78,8 @@ static int resolve_peer(struct smbdirect_conn *conn)
 	if (IS_ERR(id))
 		return smbdirect_fail_local(conn, PTR_ERR(id), "create an RDMA endpoint");
 	conn->cm_id = id;
+	if (conn->options.tos)
+		rdma_set_service_type(id, conn->options.tos);
 
 	if (local.sa.sa_family) {
 		ret = rdma_bind_addr(id, &local.sa);
@@ -216,6 +219,7 @@ static struct smbdirect_conn *create_client(struct net *net, const struct sockad
 	if (ret)
 		return ERR_PTR(ret);
 
+	smbdirect_tuning_apply(&resolved);
 	noio = memalloc_noio_save();
 	conn = smbdirect_conn_alloc(net, &resolved, NULL);
 	memalloc_noio_restore(noio);

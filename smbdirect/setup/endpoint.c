@@ -13,6 +13,7 @@
 #include "../core/conn.h"
 #include "../core/device.h"
 #include "../core/internals.h"
+#include "../core/tuning.h"
 #include "cm.h"
 #include "endpoint.h"
 
@@ -104,6 +105,9 @@ static int ensure_endpoint(struct smbdirect_endpoints *set, struct smbdirect_tar
 	}
 	endpoint->cm_id = id;
 	list_add(&endpoint->node, &set->list);
+	endpoint->tos = smbdirect_tuning_tos(set->tos);
+	if (endpoint->tos)
+		rdma_set_service_type(id, endpoint->tos);
 
 	ret = rdma_bind_addr(id, &endpoint->addr.sa);
 	if (!ret && id->device && !smbdirect_device_is(id->device, fabric))
@@ -195,6 +199,10 @@ static bool is_out_of_date(const struct smbdirect_endpoint *endpoint, bool each)
 	union ib_gid gid;
 
 	if (READ_ONCE(endpoint->removed) || READ_ONCE(endpoint->moved))
+		return true;
+	/* An iWARP connection has its listener's. */
+	if (endpoint->fabric != SMBDIRECT_FABRIC_IB &&
+	    endpoint->tos != smbdirect_tuning_tos(endpoint->set->tos))
 		return true;
 	if (smbdirect_addr_is_any(&endpoint->addr))
 		return each;

@@ -32,6 +32,7 @@ struct smbdirect_endpoint {
 	struct rdma_cm_id *cm_id;
 	union smbdirect_addr addr;
 	enum smbdirect_fabric fabric;
+	u8 tos;
 	bool moved;			/* its interface has failed over */
 	bool removed;			/* its device is leaving */
 };
@@ -43,6 +44,7 @@ struct smbdirect_endpoints {
 	unsigned int backlog;
 	enum smbdirect_fabric fabric;
 	bool dual_stack;
+	u8 tos;				/* 0 follows the module's parameter */
 
 	struct mutex lock;		/* covers @list and @targets */
 	struct list_head list;

@@ -83,7 +83,7 @@ static void negotiate_sent(struct ib_cq *cq, struct ib_wc *wc)
 
 	guard(spinlock_irqsave)(&conn->lock);
 	if (smbdirect_queue_check(conn, wc, "the Negotiate message"))
-		smbdirect_queue_note_round_trip(conn, conn->handshake->posted_ns);
+		smbdirect_queue_note_round_trip(conn, conn->handshake->posted_ns, false);
 	conn->tx->negotiating = false;
 	smbdirect_conn_review_linger(conn);
 }

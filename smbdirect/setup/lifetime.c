@@ -17,6 +17,7 @@
 #include <net/net_namespace.h>
 
 #include "../compat.h"
+#include "../core/counters.h"
 #include "../core/failure.h"
 #include "../core/pernet.h"
 #include "../core/quirks.h"
@@ -76,7 +77,8 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 	bool delivered;
 
 	guard(spinlock_irq)(&conn->lock);
-	smbdirect_transfers_kick(conn);
+	smbdirect_counters_update(conn);
+	smbdirect_transfers_wake_all(conn);
 	delivered = smbdirect_path_confirm(conn, conn->slots->payloads);
 	if (conn->linger && (!delivered || conn->queue->probed_at || conn->tx->negotiating)) {
 		if (left > 0) {
@@ -164,6 +166,7 @@ static void tear_down_conn(struct work_struct *work)
 	smbdirect_watchdog_stop(conn);
 	smbdirect_path_stop(conn);
 	smbdirect_trim_stop(conn);
+	smbdirect_recv_stop(conn);
 	smbdirect_send_stop(conn);
 	stop_device(conn);
 	if (reached)
@@ -262,6 +265,7 @@ smbdirect_conn_alloc(struct net *net, const struct smbdirect_options *options,
 		conn->account = *account;
 	smbdirect_budget_charge(&conn->account, SMBDIRECT_COST_CONSUMER);
 
+	conn->passive = account;
 	conn->id = smbdirect_next_id();
 	conn->born = jiffies;
 	conn->net = get_net(net);
@@ -311,6 +315,7 @@ void smbdirect_conn_stats(struct smbdirect_conn *conn,
 	int kind;
 
 	guard(spinlock_irqsave)(&conn->lock);
+	smbdirect_counters_update(conn);
 	*stats = conn->stats;
 	stats->send_credits = conn->credits.send;
 	stats->recv_credits = conn->credits.peer;
@@ -329,7 +334,9 @@ __poll_t smbdirect_conn_poll(struct smbdirect_conn *conn)
 	guard(spinlock_irqsave)(&conn->lock);
 	if (smbdirect_recv_readable(conn))
 		events |= EPOLLIN;
-	if (conn->error)
+	/* Until it is closed, the error of a connect may give way to a better one. */
+	if (conn->error && (conn->stage >= SMBDIRECT_CONNECTED || !conn->unexplained ||
+			    conn->state == SMBDIRECT_CLOSED))
 		events |= EPOLLHUP;
 	else if (conn->state == SMBDIRECT_CONNECTED && smbdirect_send_writable(conn))
 		events |= EPOLLOUT;

@@ -37,7 +37,7 @@ static void accept_rdma(struct smbdirect_conn *conn, const struct rdma_conn_para
 
 	smbdirect_cm_param(conn, &reply, ret ? header : NULL);
 	smbdirect_handshake_expect(conn);
-	ret = rdma_accept(conn->cm_id, &reply);
+	ret = smbdirect_cm_accept(conn, &reply);
 	if (ret)
 		smbdirect_fail_local(conn, ret, "accept the RDMA connection");
 }
@@ -52,7 +52,6 @@ static int take_connect_request(struct smbdirect_endpoints *set, struct rdma_cm_
 		return PTR_ERR(conn);
 
 	/* The teardown outlasts this handler: it destroys the id. */
-	conn->passive = true;
 	conn->cm_id = id;
 	id->context = conn;
 	id->event_handler = smbdirect_cm_event;
@@ -120,6 +119,7 @@ int smbdirect_listener_set_options(struct smbdirect_listener *listener,
 	guard(spinlock_irqsave)(&backlog->lock);
 	resolved.flags = backlog->options.flags;
 	resolved.fabric = backlog->options.fabric;
+	resolved.tos = backlog->options.tos;
 	backlog->options = resolved;
 	return 0;
 }
@@ -178,6 +178,7 @@ smbdirect_listener_create(struct net *net, const struct sockaddr *addr,
 	listener->endpoints.net = get_net(net);
 	listener->endpoints.backlog = backlog;
 	listener->endpoints.fabric = resolved.fabric;
+	listener->endpoints.tos = resolved.tos;
 	listener->endpoints.dual_stack = resolved.flags & SMBDIRECT_OPT_DUAL_STACK;
 
 	ret = smbdirect_endpoints_create(&listener->endpoints, &local);

@@ -10,11 +10,13 @@
 #include <linux/string_helpers.h>
 
 #include "../core/allow.h"
-#include "../core/conn.h"
+#include "../core/counters.h"
 #include "../core/limits.h"
 #include "../core/pernet.h"
+#include "../core/quirks.h"
 #include "../setup/backlog.h"
 #include "../setup/listen.h"
+#include "control.h"
 #include "proc.h"
 
 static const char * const fabric_names[] = {
@@ -146,24 +148,29 @@ static int show_listeners(struct seq_file *m, void *unused)
 	return 0;
 }
 
+static void put_latency(struct seq_file *m, const char *name,
+			const struct smbdirect_latency *latency)
+{
+	int i;
+
+	seq_printf(m, " %s_sum_us=%llu %s=\"", name, latency->sum_us, name);
+	for (i = 0; i < SMBDIRECT_LATENCY_BUCKETS; i++)
+		seq_put_decimal_ull(m, i ? "," : "", latency->counts[i]);
+	seq_putc(m, '"');
+}
+
+static void put_counters(struct seq_file *m, const struct smbdirect_stats *stats)
+{
+#define PUT_COUNTER(member)	PUT(m, stats, member);
+	SMBDIRECT_COUNTERS(PUT_COUNTER)
+	put_latency(m, "transfer_latency", &stats->transfer_latency);
+	put_latency(m, "keepalive_latency", &stats->keepalive_latency);
+}
+
 static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
 {
-	PUT(m, stats, sent_messages);
-	PUT(m, stats, sent_bytes);
-	PUT(m, stats, sent_fragments);
-	PUT(m, stats, sent_empty);
-	PUT(m, stats, recv_messages);
-	PUT(m, stats, recv_bytes);
-	PUT(m, stats, recv_fragments);
-	PUT(m, stats, recv_empty);
-	PUT(m, stats, rdma_read_bytes);
-	PUT(m, stats, rdma_write_bytes);
-	PUT(m, stats, readable_bytes);
-	PUT(m, stats, writable_bytes);
-	PUT(m, stats, registrations);
-	PUT(m, stats, remote_invalidations);
-	PUT(m, stats, local_invalidations);
-	PUT(m, stats, credit_stalls);
+	put_counters(m, stats);
+	PUT(m, stats, round_trip_us);
 	PUT(m, stats, send_credits);
 	PUT(m, stats, recv_credits);
 	PUT(m, stats, recv_credit_target);
@@ -174,6 +181,20 @@ static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
 	PUT(m, stats, regions_free);
 	PUT(m, stats, send_buffers);
 	PUT(m, stats, recv_buffers);
+}
+
+static void put_quirks(struct seq_file *m, const struct smbdirect_quirks *quirks)
+{
+	const char *comma = "";
+
+	seq_puts(m, " quirks=\"");
+#define PUT_QUIRK(member)					\
+	if (quirks && quirks->member) {				\
+		seq_printf(m, "%s" #member, comma);		\
+		comma = ",";					\
+	}
+	SMBDIRECT_QUIRKS(PUT_QUIRK)
+	seq_putc(m, '"');
 }
 
 static int show_connections(struct seq_file *m, void *unused)
@@ -190,6 +211,7 @@ static int show_connections(struct seq_file *m, void *unused)
 			seq_printf(m, "id=%u state=%s", conn->id,
 				   smbdirect_state_name(conn->state));
 			put_ends(m, conn->passive, &conn->local, &conn->peer, conn->device_name);
+			put_quirks(m, conn->quirks);
 		}
 		seq_printf(m, " fabric=%s age_ms=%llu", fabric_names[params->fabric],
 			   jiffies64_to_msecs(jiffies - conn->born));
@@ -200,6 +222,10 @@ static int show_connections(struct seq_file *m, void *unused)
 		PUT(m, params, max_transfer_size);
 		PUT(m, params, initiator_depth);
 		PUT(m, params, responder_resources);
+		PUT(m, params, tos);
+		PUT(m, params, path_mtu);
+		seq_put_decimal_ull(m, " keepalive_ms=",
+				    jiffies_to_msecs(params->keepalive_interval));
 		seq_put_decimal_ull(m, " max_recv_credits=", params->recv_credits);
 		seq_put_decimal_ull(m, " memory=", smbdirect_budget_held(&conn->account));
 		smbdirect_conn_stats(conn, &stats);
@@ -220,10 +246,30 @@ static int show_failures(struct seq_file *m, void *unused)
 		put_ends(m, failure->passive, &failure->local, &failure->peer, failure->device);
 		PUT(m, failure, count);
 		seq_printf(m, " stage=%s error=%d cause=%s", failure->stage, failure->error,
-			   failure->cause);
+			   smbdirect_cause_names[failure->cause]);
 		put_text(m, " reason", failure->reason);
 		seq_putc(m, '\n');
 	}
+	return 0;
+}
+
+static int show_totals(struct seq_file *m, void *unused)
+{
+	struct net *net = seq_file_single_net(m);
+	struct smbdirect_total total;
+	int i;
+
+	guard(mutex)(&smbdirect_conns_lock);
+	for (i = 0; i < 2; i++) {
+		smbdirect_pernet_total(net, i, &total);
+		seq_printf(m, "role=%s connects=%llu", i ? "server" : "client", total.connects);
+		put_counters(m, &total.stats);
+		seq_putc(m, '\n');
+	}
+	for (i = SMBDIRECT_CAUSE_SHUTDOWN + 1; i < SMBDIRECT_CAUSES; i++)
+		seq_printf(m, "cause=%s %s=%llu\n", smbdirect_cause_names[i],
+			   i < SMBDIRECT_FIRST_REFUSAL ? "failures" : "refusals",
+			   smbdirect_pernet(net)->causes[i]);
 	return 0;
 }
 
@@ -254,7 +300,9 @@ static int __net_init proc_net_init(struct net *net)
 	    proc_create_net_single("listeners", 0444, dir, show_listeners, NULL) &&
 	    proc_create_net_single("connections", 0444, dir, show_connections, NULL) &&
 	    proc_create_net_single("budget", 0444, dir, show_budget, NULL) &&
-	    proc_create_net_single("failures", 0444, dir, show_failures, NULL))
+	    proc_create_net_single("failures", 0444, dir, show_failures, NULL) &&
+	    proc_create_net_single("totals", 0444, dir, show_totals, NULL) &&
+	    smbdirect_control_create(dir))
 		return 0;
 
 	proc_remove(dir);

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sets one of the seam's traps for as long as it is loaded, for tests in user space. */
+
+#include <linux/module.h>
+
+#include "seam/seam.h"
+
+static unsigned int calls;
+module_param(calls, uint, 0);
+MODULE_PARM_DESC(calls, "Each of these, from enum seam_call, fails");
+
+static int status;
+module_param(status, int, 0);
+MODULE_PARM_DESC(status, "The client's next send completion has this status");
+
+static int __init inject_init(void)
+{
+	if (calls)
+		seam_fail_all(calls);
+	if (status)
+		seam_spoil_completion(SEAM_CLIENT, status);
+	return 0;
+}
+
+static void __exit inject_exit(void)
+{
+	seam_disarm();
+}
+
+module_init(inject_init);
+module_exit(inject_exit);
+
+MODULE_DESCRIPTION("Injects a fault into SMB Direct");
+MODULE_LICENSE("GPL");

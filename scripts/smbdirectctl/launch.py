@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""smbdirectctl run: start a program with its SMB sockets on RDMA."""
+
+import errno
+import os
+import signal
+import socket
+from argparse import Namespace
+from pathlib import Path
+
+from . import UNAVAILABLE, USAGE, Error
+
+IPPROTO_SMBDIRECT = 257
+LIBRARY = "libsmbdirect-preload.so"
+NOT_FOUND = 127
+OBSTACLES = {
+    errno.EPROTONOSUPPORT: "smbdirect_socket.ko is not loaded. As root, run: "
+                           "modprobe smbdirect_socket",
+    errno.EPERM: "an SMB Direct socket needs CAP_NET_ADMIN, or the group whose id is in "
+                 "/sys/module/smbdirect_socket/parameters/group",
+}
+
+
+def library() -> Path:
+    """Look in the checkout that we run from, or else in the prefix that we are installed in."""
+    parents = Path(__file__).resolve().parents
+    if (parents[2] / "Kbuild").exists():
+        path, remedy = parents[2] / LIBRARY, f"make -C {parents[2]}"
+    else:
+        path, remedy = parents[3] / "lib/smbdirect" / LIBRARY, "dpkg-reconfigure smbdirect-dkms"
+    if not path.exists():
+        raise Error(f"{path} has not been built. Run: {remedy}", UNAVAILABLE)
+    if set(str(path)) & set(" :"):
+        raise Error(f"the loader cannot preload {path}, since it has a space or a colon in it",
+                    UNAVAILABLE)
+    return path
+
+
+def run(args: Namespace) -> int:
+    command = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not command:
+        raise Error("name a program: smbdirectctl run -- smbd -F", USAGE)
+    preload = " ".join(filter(None, (str(library()), os.environ.get("LD_PRELOAD"))))
+    try:
+        socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMBDIRECT).close()
+    except OSError as error:
+        raise Error(OBSTACLES.get(error.errno or 0, str(error)), UNAVAILABLE) from None
+    # Python ignores this one, and the program would inherit that.
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, {**os.environ, "LD_PRELOAD": preload})
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}", NOT_FOUND) from None

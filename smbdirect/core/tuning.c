@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module parameters that shape a connection. Each is read as one is made. */
+
+#include <linux/sizes.h>
+
+#include "../protocol/credits.h"
+#include "../protocol/negotiate.h"
+#include "device.h"
+#include "options.h"
+#include "param.h"
+#include "tuning.h"
+
+static struct smbdirect_param tos = { .most = U8_MAX };
+static struct smbdirect_param credits = {
+	.least = SMBDIRECT_MIN_WINDOW, .most = SMBDIRECT_MAX_CREDITS,
+};
+
+static struct smbdirect_param message_size = {
+	.least = SMBDIRECT_MIN_RECEIVE_SIZE, .most = SZ_64K, .has_units = true,
+};
+
+static struct smbdirect_param max_transfer_size = {
+	.least = SZ_64K, .most = SZ_8M, .has_units = true,
+};
+
+static struct smbdirect_param keepalive = { .least = 1, .most = SMBDIRECT_MAX_SECONDS };
+static bool advertise = true;
+
+u8 smbdirect_tuning_tos(u8 asked)
+{
+	return asked ?: smbdirect_param_chosen(&tos);
+}
+
+/* To options that have been resolved. */
+void smbdirect_tuning_apply(struct smbdirect_options *options)
+{
+	u32 count = smbdirect_param_chosen(&credits), size = smbdirect_param_chosen(&message_size);
+
+	options->tos = smbdirect_tuning_tos(options->tos);
+	if (!(options->flags & SMBDIRECT_OPT_TUNABLE))
+		return;
+
+	options->send_credits = count ?: options->send_credits;
+	options->recv_credits = count ?: options->recv_credits;
+	options->send_size = size ?: options->send_size;
+	options->recv_size = size ?: options->recv_size;
+	options->max_transfer_size = smbdirect_param_chosen(&max_transfer_size) ?:
+				     options->max_transfer_size;
+	options->keepalive_interval = smbdirect_param_chosen(&keepalive) * HZ ?:
+				      options->keepalive_interval;
+}
+
+bool smbdirect_device_is_advertised(struct net_device *netdev, struct smbdirect_device_info *info)
+{
+	return READ_ONCE(advertise) &&
+	       !smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, info);
+}
+EXPORT_SYMBOL_GPL(smbdirect_device_is_advertised);
+
+/* An iWARP connection takes it from its listener, which has to bind again. */
+static int set_tos(const char *text, const struct kernel_param *kp)
+{
+	int ret = smbdirect_param_set(text, kp);
+
+	if (!ret)
+		smbdirect_device_tell_watchers();
+	return ret;
+}
+
+static const struct kernel_param_ops tos_ops = { .set = set_tos, .get = smbdirect_param_get };
+static const struct kernel_param_ops number_ops = {
+	.set = smbdirect_param_set, .get = smbdirect_param_get,
+};
+
+module_param_cb(tos, &tos_ops, &tos, 0644);
+MODULE_PARM_DESC(tos,
+		 "Type of service of our packets, 4 times the DSCP (0, the default: the port's, or the client's)");
+module_param_cb(credits, &number_ops, &credits, 0644);
+MODULE_PARM_DESC(credits, "Credits in each direction (0, the default: as the caller asks, 255)");
+module_param_cb(message_size, &number_ops, &message_size, 0644);
+MODULE_PARM_DESC(message_size, "Bytes in one Send (0, the default: as the caller asks, 8K)");
+module_param_cb(max_transfer_size, &number_ops, &max_transfer_size, 0644);
+MODULE_PARM_DESC(max_transfer_size,
+		 "Bytes in one RDMA Read or Write (0, the default: as the caller asks, 8M)");
+module_param_cb(keepalive, &number_ops, &keepalive, 0644);
+MODULE_PARM_DESC(keepalive,
+		 "Seconds of silence before a keepalive (0, the default: as the caller asks, 120)");
+module_param(advertise, bool, 0644);
+MODULE_PARM_DESC(advertise, "Have ksmbd tell multichannel clients of RDMA interfaces (default: on)");

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _SMBDIRECT_CORE_TUNING_H
+#define _SMBDIRECT_CORE_TUNING_H
+
+#include <smbdirect/smbdirect.h>
+
+u8 smbdirect_tuning_tos(u8 asked);
+void smbdirect_tuning_apply(struct smbdirect_options *options);
+
+#endif /* _SMBDIRECT_CORE_TUNING_H */

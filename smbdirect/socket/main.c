@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The protocol's registration, and a socket's beginning and end. It has no alias to autoload by. */
+
+#include <linux/compat.h>
+#include <linux/file.h>
+#include <linux/module.h>
+#include <linux/sockios.h>
+#include <asm/ioctls.h>
+#include <net/protocol.h>
+
+#include "sock.h"
+
+static int group = -1;
+module_param(group, int, 0644);
+MODULE_PARM_DESC(group, "The id of a group that may open sockets (default: -1, for none)");
+
+static bool may_open(void)
+{
+	int allowed = READ_ONCE(group);
+
+	return (allowed >= 0 && in_egroup_p(make_kgid(&init_user_ns, allowed))) ||
+	       capable(CAP_NET_ADMIN);
+}
+
+static int sds_init(struct sock *sk)
+{
+	sds_pump_init(sds_sk(sk));
+	return sk->sk_kern_sock || may_open() ? 0 : -EPERM;
+}
+
+static void sds_unhash(struct sock *sk)
+{
+}
+
+/* Does not wait for what was sent to leave: the pump takes the socket over. */
+static int sds_release(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+	struct sds_sock *sds = sds_sk(sk);
+
+	if (!sk)
+		return 0;
+	if (sds->listener)
+		smbdirect_listener_close(sds->listener);
+	if (sds->tcp)
+		sockfd_put(sds->tcp);
+	sds_memory_release(sds);
+
+	sock_hold(sk);
+	lock_sock(sk);
+	sock_orphan(sk);
+	sock->sk = NULL;
+	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
+	sds->orphan = true;
+	if (sds->conn)
+		sds_wake_pump(sds);
+	else
+		__sock_put(sk);
+	release_sock(sk);
+	sock_put(sk);
+	return 0;
+}
+
+/* The protocol has no half-close. What was sent leaves, and then both directions end. */
+static int sds_shutdown(struct socket *sock, int how)
+{
+	struct sock *sk = sock->sk;
+	struct sds_sock *sds = sds_sk(sk);
+
+	if (how < SHUT_RD || how > SHUT_RDWR)
+		return -EINVAL;
+
+	guard(sds_lock)(sk);
+	switch (sk->sk_state) {
+	case TCP_LISTEN:
+		sds_listener_stop(sds);
+		break;
+	case TCP_SYN_SENT:
+		smbdirect_conn_shutdown(sds->conn);
+		break;
+	case TCP_ESTABLISHED:
+		/* As with TCP, this tells the peer nothing. */
+		if (how == SHUT_RD)
+			return 0;
+		WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | SEND_SHUTDOWN);
+		sds_wake_pump(sds);
+		break;
+	default:
+		return -ENOTCONN;
+	}
+	sk->sk_state_change(sk);
+	return 0;
+}
+
+static __poll_t sds_poll(struct file *file, struct socket *sock, poll_table *wait)
+{
+	struct sds_sock *sds = sds_sk(sock->sk);
+	/* Pairs with attach_tcp(). */
+	struct socket *tcp = smp_load_acquire(&sds->tcp);
+	__poll_t events;
+	int state;
+
+	sock_poll_wait(file, sock, wait);
+	events = tcp ? tcp->ops->poll(file, tcp, wait) : 0;
+	state = inet_sk_state_load(sock->sk);
+	if (state == TCP_LISTEN)
+		return events | sds_listener_poll(sds);
+	return sds_stream_poll(sds, state);
+}
+
+static int sds_ioctl(struct socket *sock, unsigned int command, unsigned long argument)
+{
+	struct sds_sock *sds = sds_sk(sock->sk);
+
+	switch (command) {
+	case SIOCINQ:
+		return put_user(READ_ONCE(sds->unread), (int __user *)argument);
+	case SIOCOUTQ:
+	case SIOCOUTQNSD:
+		return put_user(READ_ONCE(sds->unsent), (int __user *)argument);
+	default:
+		return sds_memory_ioctl(sds, command, (void __user *)argument);
+	}
+}
+
+#ifdef CONFIG_COMPAT
+static int sds_compat_ioctl(struct socket *sock, unsigned int command, unsigned long argument)
+{
+	return sds_ioctl(sock, command, (unsigned long)compat_ptr(argument));
+}
+#endif
+
+static struct proto protos[] = {
+	{ .name = "SMBDIRECT" },
+	{ .name = "SMBDIRECTv6", .ipv6_pinfo_offset = offsetof(struct sds_sock, inet6) },
+};
+
+static const struct proto_ops common_ops = {
+	.owner = THIS_MODULE,
+	.release = sds_release,
+	.bind = sds_bind,
+	.connect = sds_connect,
+	.socketpair = sock_no_socketpair,
+	.accept = sds_accept,
+	.getname = sds_getname,
+	.poll = sds_poll,
+	.ioctl = sds_ioctl,
+#ifdef CONFIG_COMPAT
+	.compat_ioctl = sds_compat_ioctl,
+#endif
+	.listen = sds_listen,
+	.shutdown = sds_shutdown,
+	.setsockopt = sds_setsockopt,
+	.getsockopt = sds_getsockopt,
+	.sendmsg = sds_sendmsg,
+	.recvmsg = sds_recvmsg,
+	.mmap = sock_no_mmap,
+};
+
+static struct proto_ops ops[ARRAY_SIZE(protos)] __ro_after_init;
+static struct inet_protosw switches[ARRAY_SIZE(protos)];
+
+static int __init prepare_family(int index, int family)
+{
+	struct proto *proto = &protos[index];
+
+	ops[index] = common_ops;
+	ops[index].family = family;
+	proto->owner = THIS_MODULE;
+	proto->init = sds_init;
+	proto->unhash = sds_unhash;
+	proto->obj_size = sizeof(struct sds_sock);
+	switches[index] = (struct inet_protosw) {
+		.type = SOCK_STREAM, .protocol = IPPROTO_SMBDIRECT, .prot = proto, .ops = &ops[index],
+	};
+	return proto_register(proto, true);
+}
+
+static int __init sds_module_init(void)
+{
+	int ret;
+
+	/* A close can keep a work item for two seconds, and there may be thousands at once. */
+	sds_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!sds_wq)
+		return -ENOMEM;
+	ret = prepare_family(0, PF_INET);
+	if (ret)
+		goto err_wq;
+	ret = prepare_family(1, PF_INET6);
+	if (ret)
+		goto err_inet;
+	if (IS_REACHABLE(CONFIG_IPV6))
+		ret = inet6_register_protosw(&switches[1]);
+	if (ret)
+		goto err_inet6;
+	inet_register_protosw(&switches[0]);
+	return 0;
+
+err_inet6:
+	proto_unregister(&protos[1]);
+err_inet:
+	proto_unregister(&protos[0]);
+err_wq:
+	destroy_workqueue(sds_wq);
+	return ret;
+}
+
+static void __exit sds_module_exit(void)
+{
+	inet_unregister_protosw(&switches[0]);
+	if (IS_REACHABLE(CONFIG_IPV6))
+		inet6_unregister_protosw(&switches[1]);
+	/* The last socket may have been freed by a work item that has yet to return. */
+	destroy_workqueue(sds_wq);
+	proto_unregister(&protos[1]);
+	proto_unregister(&protos[0]);
+}
+
+module_init(sds_module_init);
+module_exit(sds_module_exit);
+
+MODULE_DESCRIPTION("SMB Direct sockets for user space");
+MODULE_LICENSE("GPL");

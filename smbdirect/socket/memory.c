@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Registration and transfers on user memory. Pages are pinned for as long as the
+ * device may use them, and count against their user's RLIMIT_MEMLOCK.
+ */
+
+#include <linux/bvec.h>
+#include <linux/cred.h>
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/user.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "sock.h"
+
+#define MAX_REGION	SZ_1G
+#define KILL_GRACE	(2 * HZ)
+
+static_assert(sizeof(struct smbdirect_socket_descriptor) == sizeof(struct smbdirect_descriptor));
+static_assert(SMBDIRECT_PEER_READS == SMBDIRECT_REMOTE_READ &&
+	      SMBDIRECT_PEER_WRITES == SMBDIRECT_REMOTE_WRITE);
+
+struct pinned {
+	struct smbdirect_region *region;
+	struct user_struct *user;	/* who is charged, if anyone */
+	unsigned long count;
+	bool written;
+	struct page **pages;
+	struct iov_iter iter;
+	struct bio_vec vecs[];
+};
+
+/* For the user and not the process, since a socket outlives both fork and exit. */
+static int charge_user(struct user_struct **user, unsigned long count)
+{
+	unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+
+	*user = NULL;
+	if (capable(CAP_IPC_LOCK))
+		return 0;
+	if (atomic_long_add_return(count, &current_user()->locked_vm) > limit) {
+		atomic_long_sub(count, &current_user()->locked_vm);
+		return -ENOMEM;
+	}
+	*user = get_current_user();
+	return 0;
+}
+
+static void uncharge_user(struct user_struct *user, unsigned long count)
+{
+	if (user) {
+		atomic_long_sub(count, &user->locked_vm);
+		free_uid(user);
+	}
+}
+
+static int pin_pages(struct pinned *pinned, unsigned long address, size_t length)
+{
+	size_t offset = offset_in_page(address), left = length, bytes;
+	unsigned long i;
+	int got;
+
+	got = pin_user_pages_fast(address & PAGE_MASK, pinned->count,
+				  FOLL_LONGTERM | (pinned->written ? FOLL_WRITE : 0), pinned->pages);
+	if (got != pinned->count) {
+		unpin_user_pages(pinned->pages, max(got, 0));
+		return got < 0 ? got : -EFAULT;
+	}
+	for (i = 0; i < pinned->count; i++, left -= bytes, offset = 0) {
+		bytes = min_t(size_t, left, PAGE_SIZE - offset);
+		bvec_set_page(&pinned->vecs[i], pinned->pages[i], bytes, offset);
+	}
+	iov_iter_bvec(&pinned->iter, pinned->written ? ITER_DEST : ITER_SOURCE, pinned->vecs,
+		      pinned->count, length);
+	return 0;
+}
+
+static struct pinned *pin_memory(u64 address, u64 length, bool written)
+{
+	unsigned long count = DIV_ROUND_UP(offset_in_page(address) + (size_t)length, PAGE_SIZE);
+	struct user_struct *user;
+	struct pinned *pinned;
+	int ret;
+
+	if (!length || length > MAX_REGION)
+		return ERR_PTR(-EINVAL);
+	if (address != (unsigned long)address || !access_ok(u64_to_user_ptr(address), length))
+		return ERR_PTR(-EFAULT);
+	ret = charge_user(&user, count);
+	if (ret)
+		return ERR_PTR(ret);
+
+	ret = -ENOMEM;
+	pinned = kvzalloc(struct_size(pinned, vecs, count) + count * sizeof(*pinned->pages),
+			  GFP_KERNEL_ACCOUNT);
+	if (pinned) {
+		pinned->user = user;
+		pinned->count = count;
+		pinned->written = written;
+		pinned->pages = (struct page **)&pinned->vecs[count];
+		ret = pin_pages(pinned, untagged_addr((unsigned long)address), length);
+		if (!ret)
+			return pinned;
+	}
+	kvfree(pinned);
+	uncharge_user(user, count);
+	return ERR_PTR(ret);
+}
+
+static void unpin_memory(struct pinned *pinned)
+{
+	if (pinned->region)
+		smbdirect_region_deregister(pinned->region);
+	unpin_user_pages_dirty_lock(pinned->pages, pinned->count, pinned->written);
+	uncharge_user(pinned->user, pinned->count);
+	kvfree(pinned);
+}
+
+static int expose_memory(struct sds_sock *sds, struct pinned *pinned,
+			 struct smbdirect_socket_region *arg)
+{
+	struct smbdirect_descriptor *descs __free(kvfree) = NULL;
+	struct smbdirect_region *region;
+
+	arg->count = min_t(u32, arg->count, SMBDIRECT_MAX_DESCRIPTORS);
+	descs = kvmalloc_array(arg->count, sizeof(*descs), GFP_KERNEL_ACCOUNT);
+	if (!descs)
+		return -ENOMEM;
+	/* Only this socket's own deregistering frees an MR, so there is nothing to wait long for. */
+	region = smbdirect_region_register(sds->conn, &pinned->iter, arg->access, descs,
+					   &arg->count, HZ);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	pinned->region = region;
+	return copy_to_user(u64_to_user_ptr(arg->descriptors), descs,
+			    arg->count * sizeof(*descs)) ? -EFAULT : 0;
+}
+
+static int register_memory(struct sds_sock *sds, void __user *user_arg)
+{
+	struct smbdirect_socket_region arg;
+	struct pinned *pinned;
+	int ret;
+
+	if (copy_from_user(&arg, user_arg, sizeof(arg)))
+		return -EFAULT;
+	if (arg.reserved)
+		return -EINVAL;
+	pinned = pin_memory(arg.address, arg.length, arg.access & SMBDIRECT_PEER_WRITES);
+	if (IS_ERR(pinned))
+		return PTR_ERR(pinned);
+
+	/* The handle is reserved first, so that no other thread can use it too soon. */
+	ret = xa_alloc(&sds->regions, &arg.handle, NULL, xa_limit_31b, GFP_KERNEL);
+	if (!ret) {
+		ret = expose_memory(sds, pinned, &arg);
+		if (!ret && copy_to_user(user_arg, &arg, sizeof(arg)))
+			ret = -EFAULT;
+		if (!ret)
+			ret = xa_err(xa_store(&sds->regions, arg.handle, pinned, GFP_KERNEL));
+		if (ret)
+			xa_release(&sds->regions, arg.handle);
+	}
+	if (ret)
+		unpin_memory(pinned);
+	return ret;
+}
+
+static int deregister_memory(struct sds_sock *sds, u32 __user *user_handle)
+{
+	struct pinned *pinned;
+	u32 handle;
+
+	if (get_user(handle, user_handle))
+		return -EFAULT;
+	xa_lock(&sds->regions);
+	pinned = xa_load(&sds->regions, handle);
+	if (pinned)
+		__xa_erase(&sds->regions, handle);
+	xa_unlock(&sds->regions);
+	if (!pinned)
+		return -ENOENT;
+	unpin_memory(pinned);
+	return 0;
+}
+
+struct outcome {
+	struct completion done;
+	int error;
+};
+
+static void note_outcome(void *context, int error)
+{
+	struct outcome *outcome = context;
+
+	outcome->error = error;
+	complete(&outcome->done);
+}
+
+static int transfer_memory(struct sds_sock *sds, void __user *user_arg, bool read)
+{
+	struct smbdirect_descriptor *descs __free(kvfree) = NULL;
+	struct smbdirect_socket_transfer arg;
+	struct outcome outcome;
+	struct pinned *pinned;
+	int ret;
+
+	if (copy_from_user(&arg, user_arg, sizeof(arg)))
+		return -EFAULT;
+	if (arg.reserved || arg.count > SMBDIRECT_MAX_DESCRIPTORS)
+		return -EINVAL;
+	if (arg.length > smbdirect_conn_params(sds->conn)->max_transfer_size)
+		return -EMSGSIZE;
+	descs = vmemdup_array_user(u64_to_user_ptr(arg.descriptors), arg.count, sizeof(*descs));
+	if (IS_ERR(descs))
+		return PTR_ERR(no_free_ptr(descs));
+	pinned = pin_memory(arg.address, arg.length, read);
+	if (IS_ERR(pinned))
+		return PTR_ERR(pinned);
+
+	init_completion(&outcome.done);
+	ret = (read ? smbdirect_conn_rdma_read_async : smbdirect_conn_rdma_write_async)
+		(sds->conn, &pinned->iter, descs, arg.count, arg.offset, 0, note_outcome, &outcome);
+	/* One process's death should not cost those who share the socket their connection. */
+	if (!ret && wait_for_completion_killable(&outcome.done) &&
+	    !wait_for_completion_timeout(&outcome.done, KILL_GRACE)) {
+		smbdirect_conn_abort(sds->conn, "a process was killed in the middle of a transfer");
+		wait_for_completion(&outcome.done);
+	}
+	unpin_memory(pinned);
+	return ret ?: outcome.error;
+}
+
+/* Without the lock: a connection that has come up stays until the last close. */
+int sds_memory_ioctl(struct sds_sock *sds, unsigned int command, void __user *argument)
+{
+	if (_IOC_TYPE(command) != _IOC_TYPE(SMBDIRECT_IOC_REGISTER))
+		return -ENOIOCTLCMD;
+	scoped_guard(sds_lock, sk_of(sds))
+		if (sk_of(sds)->sk_state != TCP_ESTABLISHED)
+			return -ENOTCONN;
+
+	switch (command) {
+	case SMBDIRECT_IOC_REGISTER:
+		return register_memory(sds, argument);
+	case SMBDIRECT_IOC_DEREGISTER:
+		return deregister_memory(sds, argument);
+	case SMBDIRECT_IOC_READ:
+	case SMBDIRECT_IOC_WRITE:
+		return transfer_memory(sds, argument, command == SMBDIRECT_IOC_READ);
+	default:
+		return -ENOTTY;
+	}
+}
+
+void sds_memory_release(struct sds_sock *sds)
+{
+	struct pinned *pinned;
+	unsigned long handle;
+
+	xa_for_each(&sds->regions, handle, pinned)
+		unpin_memory(pinned);
+	xa_destroy(&sds->regions);
+}

@@ -1,0 +1,357 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * One work item moves frames between a socket's queues and the transport, and never
+ * waits. After the last close it goes on until all has been sent, and then frees
+ * the socket.
+ */
+
+#include <linux/memcontrol.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+#include <linux/unaligned.h>
+
+#include "sock.h"
+
+/* A plain socket holds no more of a message than its reader is ready for. */
+#define CHUNK		SZ_64K
+#define MAX_STRANGER	SZ_256K
+
+struct smbdirect_options sds_options(const struct sds_sock *sds)
+{
+	return (struct smbdirect_options) {
+		.flags = SMBDIRECT_OPT_TUNABLE,
+		.max_message_size = SMBDIRECT_MAX_FRAME,
+		.tos = sds->tos,
+	};
+}
+
+static bool is_ready(const struct sds_frame *frame)
+{
+	return !atomic_read_acquire(&frame->transfers);
+}
+
+/* Drops the lock. Returns 0 to have the caller look again. */
+int sds_wait_once(struct sock *sk, long *timeout)
+{
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+
+	if (!*timeout)
+		return -EAGAIN;
+	if (signal_pending(current))
+		return sock_intr_errno(*timeout);
+
+	add_wait_queue(sk_sleep(sk), &wait);
+	release_sock(sk);
+	*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
+	lock_sock(sk);
+	remove_wait_queue(sk_sleep(sk), &wait);
+	return 0;
+}
+
+/* No frame is begun once a queue holds this much. */
+static u32 queue_limit(const struct sds_sock *sds, u32 socket_buffer)
+{
+	if (!sds->server)
+		return socket_buffer;
+	return sds->logged_in ? SZ_16M : MAX_STRANGER;
+}
+
+/* Makes the next frame, or the next chunk of one. */
+static int open_rx_frame(struct sds_sock *sds)
+{
+	struct smbdirect_msg msg;
+	u32 length, prefix;
+	int ret;
+
+	ret = smbdirect_conn_peek(sds->conn, &msg, 0);
+	if (ret)
+		return ret;
+	if (sds->server && !sds->logged_in && msg.length > MAX_STRANGER) {
+		smbdirect_conn_abort(sds->conn, "a message of %u bytes, and nobody has logged in",
+				     msg.length);
+		return -EPROTO;
+	}
+	sds->rx_stalled = true;
+	if (sds->rx.bytes >= queue_limit(sds, READ_ONCE(sk_of(sds)->sk_rcvbuf)))
+		return -EAGAIN;
+
+	prefix = msg.done ? 0 : SDS_PREFIX;
+	length = msg.length - msg.done;
+	sds->rx.open = sds_frame_alloc(sds, &sds->rx,
+				       prefix + (sds->server ? length : min_t(u32, length, CHUNK)));
+	if (!sds->rx.open)
+		return -EAGAIN;
+	sds->rx_stalled = false;
+	if (prefix)
+		put_unaligned_be32(msg.length, sds->rx.open->data);
+	sds->rx.open->done = prefix;
+	return 0;
+}
+
+static int fill_rx_frame(struct sds_sock *sds)
+{
+	struct sds_frame *frame = sds->rx.open;
+	struct kvec vec = { frame->data + frame->done, frame->length - frame->done };
+	struct smbdirect_msg msg;
+	struct iov_iter to;
+	ssize_t ret;
+
+	iov_iter_kvec(&to, ITER_DEST, &vec, 1, vec.iov_len);
+	ret = smbdirect_conn_recv(sds->conn, &msg, &to, MSG_DONTWAIT, 0);
+	if (ret < 0)
+		return ret;
+	frame->done += ret;
+	sds->rx_within = msg.done < msg.length;
+	if (frame->done < frame->length)
+		return 0;
+
+	frame->done = 0;
+	frame->invalidate = !sds->rx_within && msg.invalidate;
+	frame->token = msg.token;
+	sds->rx_whole = true;
+	return 0;
+}
+
+static int queue_rx_frame(struct sds_sock *sds)
+{
+	int ret = 0;
+
+	if (sds->server) {
+		ret = sds_translate_request(sds);
+	} else {
+		list_add_tail(&sds->rx.open->node, &sds->rx.frames);
+		sds->rx.open = NULL;
+	}
+	sds->rx_whole = ret == -EAGAIN;
+	sds->rx_stalled = sds->rx_whole;
+	return ret;
+}
+
+/* Shows the reader the frames whose data has arrived. Returns why one's has not. */
+static int release_ready(struct sds_sock *sds)
+{
+	struct sds_frame *frame = sds->released;
+
+	frame = list_prepare_entry(frame, &sds->rx.frames, node);
+	list_for_each_entry_continue(frame, &sds->rx.frames, node) {
+		if (!is_ready(frame))
+			return -EINPROGRESS;
+		if (frame->error) {
+			smbdirect_conn_abort(sds->conn, "an RDMA Read failed: %pe",
+					     ERR_PTR(frame->error));
+			sds->rx_within = true;
+			return -EIO;
+		}
+		WRITE_ONCE(sds->unread, sds->unread + frame->length);
+		sds->released = frame;
+	}
+	return 0;
+}
+
+static void end_rx(struct sds_sock *sds, int error)
+{
+	struct sock *sk = sk_of(sds);
+
+	/* Either end's close is the end of the file, unless it cuts a frame short. */
+	if (error != -ESHUTDOWN && (error != -ECONNRESET || sds->rx_within))
+		WRITE_ONCE(sk->sk_err, -error);
+	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
+	WRITE_ONCE(sds->rx_ended, true);
+	sk->sk_state_change(sk);
+}
+
+static void pump_receive(struct sds_sock *sds)
+{
+	struct sock *sk = sk_of(sds);
+	u32 before = sds->unread;
+	int held, ret = 0;
+
+	if (sds->rx_ended || sds->orphan)
+		return;
+	while (!ret) {
+		if (sds->rx_whole)
+			ret = queue_rx_frame(sds);
+		else
+			ret = sds->rx.open ? fill_rx_frame(sds) : open_rx_frame(sds);
+		cond_resched();
+	}
+	held = release_ready(sds);
+	if (sds->unread != before)
+		sk->sk_data_ready(sk);
+	if (held == -EIO || (!held && ret != -EAGAIN))
+		end_rx(sds, smbdirect_conn_error(sds->conn) ?: ret);
+}
+
+static int send_frame(struct sds_sock *sds, struct sds_frame *frame)
+{
+	struct smbdirect_msg *msg = &sds->sending;
+	struct iov_iter from;
+	ssize_t ret;
+
+	if (!is_ready(frame))
+		return -EAGAIN;
+	if (frame->error)
+		return frame->error;
+	if (!msg->done)
+		*msg = (struct smbdirect_msg) {
+			.invalidate = frame->invalidate, .token = frame->token,
+		};
+	iov_iter_kvec(&from, ITER_SOURCE, &frame->wire, 1, frame->wire.iov_len);
+	iov_iter_advance(&from, msg->done);
+	ret = smbdirect_conn_send(sds->conn, msg, &from, MSG_DONTWAIT, 0);
+	if (ret < 0)
+		return ret;
+	return iov_iter_count(&from) ? -EAGAIN : 0;
+}
+
+/* Gives the transport all that it takes now. */
+void sds_pump_send(struct sds_sock *sds)
+{
+	struct sds_frame *frame, *next;
+	struct sock *sk = sk_of(sds);
+	int ret = 0;
+
+	list_for_each_entry_safe(frame, next, &sds->tx.frames, node) {
+		ret = send_frame(sds, frame);
+		if (ret)
+			break;
+		sds->sending.done = 0;
+		WRITE_ONCE(sds->unsent, sds->unsent - SDS_PREFIX - frame->length);
+		sds_frame_free(&sds->tx, frame);
+	}
+	/* On a connection that has ended, that would drop the peer's last messages. */
+	if (ret && ret != -EAGAIN && !smbdirect_conn_error(sds->conn))
+		smbdirect_conn_abort(sds->conn, "cannot send a frame: %pe", ERR_PTR(ret));
+	else if (!ret && sk->sk_shutdown & SEND_SHUTDOWN)
+		smbdirect_conn_shutdown(sds->conn);
+}
+
+static bool has_received(struct smbdirect_conn *conn)
+{
+	struct smbdirect_msg msg;
+
+	return !smbdirect_conn_peek(conn, &msg, 0);
+}
+
+static void follow_connect(struct sds_sock *sds)
+{
+	__poll_t events = smbdirect_conn_poll(sds->conn);
+	struct sock *sk = sk_of(sds);
+
+	/* A server may send and leave at once. */
+	if (events & EPOLLOUT || has_received(sds->conn)) {
+		sds_note_addresses(sds);
+		/* Pairs with sds_poll(), which then looks at the connection. */
+		smp_store_release(&sk->sk_state, TCP_ESTABLISHED);
+	} else if (events & EPOLLHUP) {
+		WRITE_ONCE(sk->sk_err, -smbdirect_conn_error(sds->conn));
+		WRITE_ONCE(sk->sk_state, TCP_CLOSE);
+	} else {
+		return;
+	}
+	sk->sk_state_change(sk);
+}
+
+static void wake_writers(struct sds_sock *sds)
+{
+	struct socket_wq *wq;
+
+	if (!sds_writable(sds) && !smbdirect_conn_error(sds->conn))
+		return;
+	guard(rcu)();
+	wq = rcu_dereference(sk_of(sds)->sk_wq);
+	if (skwq_has_sleeper(wq))
+		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM);
+}
+
+/* Would a write take a byte? */
+bool sds_writable(struct sds_sock *sds)
+{
+	if (sds->tx.open)
+		return true;
+	if (sds->prefixed == SDS_PREFIX)
+		return !sds->tx.starved &&
+		       sds_queue_has_room(&sds->tx, get_unaligned_be32(sds->prefix));
+	return sds->prefixed || sds->tx.bytes < queue_limit(sds, READ_ONCE(sk_of(sds)->sk_sndbuf));
+}
+
+/* Those who own the socket are gone, and the transport is the only one to call us. */
+static void finish_orphan(struct sds_sock *sds)
+{
+	struct smbdirect_conn *conn = smbdirect_conn_get(sds->conn);
+
+	smbdirect_conn_close(conn);
+	disable_delayed_work(&sds->pump);
+	sds_queue_purge(&sds->rx);
+	sds_queue_purge(&sds->tx);
+	sds_translate_free(sds);
+	smbdirect_conn_put(conn);
+	sock_put(sk_of(sds));
+}
+
+static void pump(struct work_struct *work)
+{
+	struct sds_sock *sds = container_of(work, struct sds_sock, pump.work);
+	struct mem_cgroup *memcg = set_active_memcg(sds->memcg);
+	struct sock *sk = sk_of(sds);
+	bool finished = false;
+
+	lock_sock(sk);
+	sds->rx.starved = false;
+	sds->tx.starved = false;
+	if (sk->sk_state == TCP_SYN_SENT)
+		follow_connect(sds);
+	if (sk->sk_state == TCP_ESTABLISHED) {
+		sds_pump_send(sds);
+		pump_receive(sds);
+		wake_writers(sds);
+	}
+	if (sds->orphan)
+		finished = sk->sk_state != TCP_ESTABLISHED || smbdirect_conn_error(sds->conn);
+	release_sock(sk);
+	set_active_memcg(memcg);
+	if (finished)
+		finish_orphan(sds);
+}
+
+void sds_note_addresses(struct sds_sock *sds)
+{
+	smbdirect_conn_getsockname(sds->conn, &sds->local.storage);
+	smbdirect_conn_getpeername(sds->conn, &sds->peer.storage);
+}
+
+/* The socket takes the connection over. */
+void sds_pump_attach(struct sds_sock *sds, struct smbdirect_conn *conn)
+{
+	sds->conn = conn;
+	if (!sds->memcg)
+		sds->memcg = get_mem_cgroup_from_mm(current->mm);
+	smbdirect_conn_set_notify(conn, sds_wake_pump, sds);
+	sds_wake_pump(sds);
+}
+
+static void destruct_sock(struct sock *sk)
+{
+	struct sds_sock *sds = sds_sk(sk);
+
+	mem_cgroup_put(sds->memcg);
+	sk->sk_state = TCP_CLOSE;
+	if (sds->inet_destruct)
+		sds->inet_destruct(sk);
+}
+
+void sds_pump_init(struct sds_sock *sds)
+{
+	static struct lock_class_key slock_key, lock_key;
+
+	/* A TCP listener's lock is taken inside ours. */
+	sock_lock_init_class_and_name(sk_of(sds), "slock-SMBDIRECT", &slock_key,
+				      "sk_lock-SMBDIRECT", &lock_key);
+	INIT_DELAYED_WORK(&sds->pump, pump);
+	INIT_LIST_HEAD(&sds->rx.frames);
+	INIT_LIST_HEAD(&sds->tx.frames);
+	xa_init_flags(&sds->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	sds->inet_destruct = sk_of(sds)->sk_destruct;
+	sk_of(sds)->sk_destruct = destruct_sock;
+}

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A socket for user space, on the public API alone.
+ *
+ *   main.c                                          the protocol, and a socket's life
+ *   listen.c connect.c stream.c options.c memory.c  the system calls
+ *   pump.c                                          between the queues and the transport
+ *   translate.c                                     the SMB2 server mode
+ *   frame.c                                         the queues' memory
+ *
+ * Calls go only down. All state is under the socket lock, and in the socket, so any
+ * process that has it can go on where another left off.
+ */
+#ifndef _SMBDIRECT_SOCKET_SOCK_H
+#define _SMBDIRECT_SOCKET_SOCK_H
+
+#include <linux/ipv6.h>
+#include <linux/xarray.h>
+#include <net/inet_sock.h>
+#include <net/sock.h>
+#include <net/tcp_states.h>
+#include <smbdirect/smbdirect.h>
+#include <uapi/smbdirect/socket.h>
+
+#define SDS_PREFIX	4
+
+union sds_addr {
+	struct sockaddr sa;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+	struct sockaddr_storage storage;
+};
+
+/* A message, or in a plain socket's receive queue a part of one. */
+struct sds_frame {
+	struct list_head node;
+	struct sds_sock *sds;
+	u32 cost;
+	u32 length;		/* of @data, as the user sees it */
+	u32 done;		/* of that, filled while it is open and then read */
+	u32 token;
+	bool invalidate;
+	atomic_t transfers;	/* it keeps its place until these have ended */
+	int error;		/* of one of them */
+	struct kvec *vecs;	/* for them */
+	struct kvec wire;	/* what goes to the peer */
+	u8 *data;
+};
+
+struct sds_queue {
+	struct list_head frames;
+	struct sds_frame *open;	/* being filled */
+	u32 bytes;		/* the cost of them all */
+	bool starved;		/* of memory: look again soon */
+};
+
+struct sds_sock {
+	struct inet_sock inet;
+	struct smbdirect_conn *conn;
+	struct smbdirect_listener *listener;
+	struct socket *tcp;		/* whose connections a listener hands out too */
+	atomic_t accepts;
+	void (*inet_destruct)(struct sock *sk);
+	union sds_addr local, peer;
+	u8 tos;
+	struct mem_cgroup *memcg;
+	struct delayed_work pump;
+	bool orphan;			/* closed, and still sending */
+
+	struct sds_queue rx;
+	u32 unread;			/* bytes in frames that are ready */
+	bool rx_ended;
+	bool rx_whole;			/* @rx.open is all there, and waits for room */
+	bool rx_within;			/* a message has begun, and not ended */
+	bool rx_stalled;		/* the pump waits for the reader */
+	struct sds_frame *released;	/* the last that is ready; NULL if none is unread */
+
+	struct sds_queue tx;
+	u8 prefix[SDS_PREFIX];		/* of the frame that is being written */
+	u8 prefixed;
+	bool invalidate;
+	u32 token;
+	u32 unsent;			/* bytes, as the user wrote them */
+	struct smbdirect_msg sending;
+
+	bool server;			/* SMBDIRECT_SMB2_SERVER */
+	bool logged_in;
+	struct rb_root requests;
+	u32 nr_requests, nr_descs;
+
+	struct xarray regions;		/* has its own lock */
+	struct ipv6_pinfo inet6;
+};
+
+static inline struct sds_sock *sds_sk(const struct sock *sk)
+{
+	return container_of(sk, struct sds_sock, inet.sk);
+}
+
+static inline struct sock *sk_of(struct sds_sock *sds)
+{
+	return &sds->inet.sk;
+}
+
+DEFINE_GUARD(sds_lock, struct sock *, lock_sock(_T), release_sock(_T))
+
+/* frame.c */
+extern struct workqueue_struct *sds_wq;
+void sds_wake_pump(void *sds);
+void sds_starve(struct sds_sock *sds, struct sds_queue *queue);
+bool sds_queue_has_room(const struct sds_queue *queue, u32 length);
+bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes);
+struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue, u32 length);
+void sds_frame_free(struct sds_queue *queue, struct sds_frame *frame);
+void sds_queue_purge(struct sds_queue *queue);
+
+/* translate.c */
+int sds_translate_request(struct sds_sock *sds);
+int sds_translate_response(struct sds_sock *sds, struct sds_frame *frame);
+void sds_translate_free(struct sds_sock *sds);
+
+/* pump.c */
+struct smbdirect_options sds_options(const struct sds_sock *sds);
+void sds_pump_init(struct sds_sock *sds);
+void sds_pump_attach(struct sds_sock *sds, struct smbdirect_conn *conn);
+void sds_pump_send(struct sds_sock *sds);
+bool sds_writable(struct sds_sock *sds);
+void sds_note_addresses(struct sds_sock *sds);
+int sds_wait_once(struct sock *sk, long *timeout);
+
+/* connect.c */
+int sds_bind(struct socket *sock, struct sockaddr_unsized *addr, int length);
+int sds_connect(struct socket *sock, struct sockaddr_unsized *addr, int length, int flags);
+int sds_getname(struct socket *sock, struct sockaddr *addr, int peer);
+
+/* listen.c */
+int sds_listen(struct socket *sock, int backlog);
+int sds_accept(struct socket *sock, struct socket *child, struct proto_accept_arg *arg);
+__poll_t sds_listener_poll(struct sds_sock *sds);
+void sds_listener_stop(struct sds_sock *sds);
+
+/* stream.c */
+int sds_sendmsg(struct socket *sock, struct msghdr *msg, size_t size);
+int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags);
+__poll_t sds_stream_poll(struct sds_sock *sds, int state);
+
+/* options.c */
+int sds_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int size);
+int sds_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *size);
+
+/* memory.c */
+int sds_memory_ioctl(struct sds_sock *sds, unsigned int command, void __user *argument);
+void sds_memory_release(struct sds_sock *sds);
+
+#endif /* _SMBDIRECT_SOCKET_SOCK_H */
