@@ -9,16 +9,9 @@ static unsigned int calls;
 module_param(calls, uint, 0);
 MODULE_PARM_DESC(calls, "Each of these, from enum seam_call, fails");
 
-static int status;
-module_param(status, int, 0);
-MODULE_PARM_DESC(status, "The client's next send completion has this status");
-
 static int __init inject_init(void)
 {
-	if (calls)
-		seam_fail_all(calls);
-	if (status)
-		seam_spoil_completion(SEAM_CLIENT, status);
+	seam_fail_all(calls);
 	return 0;
 }
 

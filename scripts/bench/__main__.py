@@ -12,7 +12,7 @@ from functools import partial
 import lab
 from lab.host import say
 
-from . import doc, files, memory, mounts, plan, profiler, report, rig
+from . import doc, files, memory, mounts, plan, profiler, report, rig, sockets
 from .results import BUSY_LIMIT, Results, busy_cpus, describe_host
 
 PROFILE_SECONDS = 3
@@ -34,15 +34,18 @@ class Job:
 @contextmanager
 def staged(job: Job) -> Iterator[Stage]:
     with ExitStack() as stack:
-        if job.part == "files":
+        if job.part in ("files", "samba"):
             # cifs and ksmbd take seconds to restart, so each contender keeps a guest.
             guests = {name: stack.enter_context(files.serving(job.modules, job.setup, name))
                       for name in job.contenders}
         elif job.part != "memory":
             shared = stack.enter_context(rig.booted(job.modules, job.setup))
+        if job.part == "socket":
+            user = stack.enter_context(rig.booted(job.modules, job.setup)).client
+            user.load("smbdirect_socket")
 
         def stage(workload: str, contender: str) -> tuple[lab.Guest, Callable[[], rig.Sample]]:
-            if job.part == "files":
+            if job.part in ("files", "samba"):
                 return guests[contender], partial(files.measure, guests[contender],
                                                   plan.FILE_LOADS[workload], job.setup.seconds)
             if job.part == "memory":
@@ -51,6 +54,9 @@ def staged(job: Job) -> Iterator[Stage]:
                 fresh = stack.enter_context(rig.booted(job.modules, job.setup))
                 fresh.use(contender)
                 return fresh.client, partial(memory.measure, fresh, int(workload))
+            if job.part == "socket" and contender != plan.OURS:
+                return user, partial(sockets.measure, user, contender, plan.WORKLOADS[workload],
+                                     job.setup.seconds)
             shared.use(contender)
             return shared.client, partial(shared.measure,
                                           (plan.WORKLOADS | plan.SCALE_LOADS)[workload],
@@ -109,7 +115,7 @@ def parse() -> argparse.Namespace:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["default"], help="parts to run, or all")
     parser.add_argument("-w", "--workloads", help="only these, with commas between")
-    parser.add_argument("-c", "--contenders", help="only these of mainline,ours,floor,tcp,again")
+    parser.add_argument("-c", "--contenders", help="only these, such as ours,floor")
     parser.add_argument("-r", "--rounds", type=int, help="how often each contender runs")
     parser.add_argument("-s", "--seconds", type=float, help="the length of one run")
     parser.add_argument("--profile", action="store_true",

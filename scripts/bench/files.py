@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""fio through cifs and ksmbd, with the share in memory."""
+"""fio through cifs and ksmbd or smbd, with the share in memory."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import lab
-from lab import smb
+from lab import samba, smb
 
-from .plan import FILE_LOADS, OURS, TCP, FileLoad, Setup
+from .plan import FILE_LOADS, OURS, SAMBA, SAMBA_TCP, TCP, FileLoad, Setup
 from .rig import Sample, prepare_link
 
 FILE_MIB = 32
@@ -29,15 +29,18 @@ def folder(signed: bool) -> str:
 @contextmanager
 def serving(modules: lab.Build, setup: Setup, contender: str) -> Iterator[lab.Guest]:
     """Boot a guest that mounts its own share over the contender, plain and signed."""
-    with lab.Guest(modules if contender == OURS else modules.kernel, mtu=setup.mtu,
+    with lab.Guest(modules if contender in (OURS, SAMBA) else modules.kernel, mtu=setup.mtu,
                    name=contender) as guest:
         prepare_link(guest, setup)
-        smb.Server(guest, SERVER_SETTINGS)
+        if contender in (SAMBA, SAMBA_TCP):
+            samba.Server(guest, rdma=contender == SAMBA)
+        else:
+            smb.Server(guest, SERVER_SETTINGS)
         guest.load("cifs")
         guest.run(f"cd {smb.SHARE}; head -c {FILE_MIB}M /dev/zero >data; "
                   f"head -c 2K data | tee {' '.join(SMALL_FILES)}")
         for signed in (False, True):
-            options = MOUNT_OPTIONS + ",sign" * signed + ",rdma" * (contender != TCP)
+            options = MOUNT_OPTIONS + ",sign" * signed + ",rdma" * (contender not in (TCP, SAMBA_TCP))
             guest.run(f"mkdir {folder(signed)}; "
                       f"mount.cifs //{guest.address}/share {folder(signed)} -o {options}")
         # The first run reads fio from the host and starts the kernel's workers.

@@ -83,6 +83,18 @@ def per_round_trip(ends: list[float], first: int, count: int) -> float:
     return sum(first <= end / ROUND_TRIP < first + count for end in ends) / count
 
 
+def with_larger_messages(guests: tuple[lab.Guest, ...], contender: str) -> float:
+    """The kernel's ksmbd has no such setting, so there this only repeats the measurement."""
+    if contender == OURS:
+        for guest in guests:
+            guest.run("echo 32K >/sys/module/smbdirect/parameters/message_size")
+    delay(guests, 0)
+    folder = mount(guests, contender, "tuned", True)
+    delay(guests, ROUND_TRIP)
+    ends = load(guests[0], "read", BLOCK, IN_FLIGHT, (SETTLING["siw"] + 30) * ROUND_TRIP, folder)
+    return per_round_trip(ends, SETTLING["siw"], 30) * BLOCK / KIB
+
+
 def long_path(modules: lab.Build, contenders: list[str]) -> Figures:
     """Each signed load is the first on its connection, which has been idle."""
     figures: Figures = {}
@@ -107,6 +119,8 @@ def long_path(modules: lab.Build, contenders: list[str]) -> Figures:
                     if (driver, call) == ("rxe", "read"):
                         found["ramp"] = next(trip for trip in range(SETTLING[driver])
                                              if per_round_trip(ends, trip, 10) >= 0.95 * full)
+                if driver == "siw":
+                    found["tuned"] = with_larger_messages(guests, contender)
                 for name, value in found.items():
                     figures.setdefault(name, {})[contender] = value
     return figures

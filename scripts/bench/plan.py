@@ -11,6 +11,7 @@ MIB = 1024 * KIB
 
 # "again" is the kernel's module a second time: its distance from the first is the noise.
 MAINLINE, OURS, FLOOR, TCP, AGAIN = "mainline", "ours", "floor", "tcp", "again"
+SOCKET, SAMBA, SAMBA_TCP = "socket", "samba", "samba-tcp"
 
 # The targets, as shares of bare verbs: for these loads together, and each by part and name.
 SMALL_LOADS = ("small-1", "small-32", "write-4k-1", "write-4k-32", "read-4k-32")
@@ -52,6 +53,16 @@ class FileLoad:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """Rates as shares of the first column's. The second column has to reach a share."""
+
+    columns: dict[str, str]
+    workloads: tuple[str, ...]
+    judged: str
+    share: float = 0.8
+
+
+@dataclass(frozen=True)
 class Figure:
     title: str
     least: float | None = None
@@ -69,6 +80,15 @@ SETUPS = {
     "memory": Setup("Memory of an idle connection: two guests, rxe", guests=2, rounds=1),
     "wan": Setup("A mount with cache=none: two guests, 100 ms of round trip", rounds=1),
     "mounts": Setup("Memory of a signed mount beyond one over TCP: two guests, rxe", rounds=1),
+    "socket": Setup("Between two processes: one guest, rxe, MTU 4200"),
+    "samba": Setup("fio on a mount: one guest, rxe, MTU 4200", seconds=0.5, rounds=7),
+}
+
+COMPARISONS = {
+    "socket": Comparison({TCP: "TCP socket", SOCKET: "Our socket", OURS: "In the kernel"},
+                         ("small-1", "small-32"), "small-32"),
+    "samba": Comparison({OURS: "ksmbd, RDMA", SAMBA: "Samba, RDMA", SAMBA_TCP: "Samba, TCP"},
+                        ("randread-16", "randwrite-16", "seqread", "seqwrite"), "seqread"),
 }
 
 FIGURES = {
@@ -76,6 +96,7 @@ FIGURES = {
         "small-read": Figure("Round trips for a 4 KiB read, rxe", most=1.2),
         **{f"{driver}-{call}": Figure(f"KiB in each round trip, signed {call}s, {driver}", least)
            for driver, least in (("rxe", 400), ("siw", 1500)) for call in ("read", "write")},
+        "tuned": Figure("Signed reads on siw, with message_size=32K"),
         "ramp": Figure("Round trips from idle to full speed, rxe", most=10),
     },
     "mounts": {
@@ -124,6 +145,9 @@ def titles(part: str) -> dict[str, str]:
     """Return the workloads of a part, by name."""
     if part in FIGURES:
         return {name: figure.title for name, figure in FIGURES[part].items()}
+    if part in COMPARISONS:
+        return {name: (FILE_LOADS[name] if part == "samba" else WORKLOADS[name]).title
+                for name in COMPARISONS[part].workloads}
     if part == "memory":
         return {str(count): f"{count} connections" for count in CONNECTION_COUNTS}
     if part == "files":
@@ -133,6 +157,8 @@ def titles(part: str) -> dict[str, str]:
 
 
 def contenders(part: str) -> list[str]:
+    if part in COMPARISONS:
+        return list(COMPARISONS[part].columns)
     if part == "memory" or part in FIGURES:
         return [MAINLINE, OURS]
     return [MAINLINE, OURS, TCP if part == "files" else FLOOR, AGAIN]

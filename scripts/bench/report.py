@@ -72,6 +72,21 @@ def speed(results: Results) -> Rows:
     return rows
 
 
+def comparison(results: Results) -> Rows:
+    """Return shares of the first contender that ran. The last column is the verdict."""
+    part = plan.COMPARISONS[results.part]
+    base, *others = (name for name in part.columns if name in next(iter(results.samples.values())))
+    rows = [["Workload", f"{part.columns[base]}, op/s", *map(part.columns.__getitem__, others),
+             "Target"]]
+    for name, runs in results.samples.items():
+        shares = [estimate([runs], other, base) for other in others]
+        judged = name == part.judged and [base, *others][:2] == list(part.columns)[:2]
+        rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
+                     *map(str, shares),
+                     f"{part.share}: {shares[0].judge(part.share)}" if judged else "not judged"])
+    return rows
+
+
 def figures(results: Results) -> Rows:
     """Return the figures of a part that has one of each. The last column is the verdict."""
     ran = contenders(results)
@@ -137,11 +152,11 @@ def paragraphs(*blocks: str) -> str:
 
 def render(results: Results, manual: bool = False) -> str:
     """Tabulate a part. The manual has no verdicts, and the costs of the main part alone."""
-    rows = {"memory": memory, **dict.fromkeys(plan.FIGURES, figures)}.get(results.part,
-                                                                          speed)(results)
+    kinds = {"memory": memory, **dict.fromkeys(plan.FIGURES, figures),
+             **dict.fromkeys(plan.COMPARISONS, comparison)}
+    rows = kinds.get(results.part, speed)(results)
     blocks = [caption(results), table(*(row[:-1] if manual else row for row in rows))]
-    if results.part == "default" or not (
-            manual or results.part in ("files", "memory", *plan.FIGURES)):
+    if results.part == "default" or not (manual or results.part in ("files", *kinds)):
         blocks += costs(results)
     if set(results.samples) == set(plan.SCALE_LOADS):
         blocks.append(growth(results))
@@ -169,6 +184,6 @@ def shares(heading: str, profiles: Mapping[str, Profile], functions: int = 0) ->
         columns.append(column)
     keys = Counter({key: round(10 * max(column.get(key, 0) for column in columns))
                     for column in columns for key in column})
-    return table([heading, *(f"{NAMES[name]}, %" for name in profiles)],
+    return table([heading, *(f"{NAMES.get(name, name)}, %" for name in profiles)],
                  *([key, *(f"{column.get(key, 0):.1f}" for column in columns)]
                    for key, _ in keys.most_common(functions or None)))

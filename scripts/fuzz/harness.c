@@ -41,7 +41,7 @@ struct end {
 	u64 ours, theirs;		/* credits held */
 	u64 announced, arrived;		/* bytes of the message under way */
 	unsigned long heard;		/* when the peer last spoke, or was excused */
-	bool answer_owed, invalidated;
+	bool answer_owed, invalidated, asked;
 };
 
 /* An input that has run out goes on with zeroes. */
@@ -291,6 +291,10 @@ static bool reader_reads(struct end *end, struct input *in)
 		/* It may narrow and widen again, within the buffers that it began with. */
 		need = clamp_t(u32, need, SMBDIRECT_MIN_WINDOW, owned - SMBDIRECT_SPARE_RECEIVES);
 		smbdirect_credits_set_limit(&end->credits, need);
+		if (need < owned - SMBDIRECT_SPARE_RECEIVES) {
+			smbdirect_keepalive_ask(&end->keepalive);
+			end->asked = true;
+		}
 	}
 	return true;
 }
@@ -305,7 +309,8 @@ static void transmit(struct end *end, u32 length, u32 remaining)
 	end->theirs += grant;
 	end->answer_owed = false;
 	assert(end->ours || grant);
-	assert(!flags || end->now - end->heard >= end->params.keepalive_interval);
+	assert(!flags || end->asked || end->now - end->heard >= end->params.keepalive_interval);
+	end->asked = false;
 }
 
 static bool sender_sends(struct end *end, struct input *in)

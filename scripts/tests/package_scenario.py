@@ -3,7 +3,7 @@
 
 Each test has a copy of a Debian system. Packages are installed in a chroot, and modules are
 loaded only when QEMU boots that system. The package comes from a clone of the last commit.
-Only the first test compiles cifs and ksmbd; for the others, make writes stubs.
+Only the tests that boot compile cifs and ksmbd; for the others, make writes stubs.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ import shutil
 import pytest
 
 import lab
+import package_boot
 from lab import debian, host
 from package_faults import Faults
 from package_system import SCRIPTS, System
@@ -128,6 +129,22 @@ def test_upgrade_and_boot_with_signatures_enforced(system, released):
     system.run("dpkg --purge smbdirect-dkms")
     system.assert_stock(system.kernel)
     assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
+
+
+@both_suites
+def test_systemd_waits_for_a_device_that_comes_late(system):
+    system.fake_builds(False)
+    system.install()
+    for path, text in package_boot.FILES.items():
+        system.write(path, text)
+    system.run(package_boot.PREPARE)
+    facts = system.boot("systemd.unit=test.target", init="/lib/systemd/systemd")
+    print(facts["journal"][-6000:])
+    assert (facts["mount.before"], facts["file"]) == ("inactive", "arrived")
+    assert 'smbdirect_connections{role="server"} 1' in facts["metrics"]
+    assert facts["timer"] == "disabled"
+    assert facts["smbd"] == ("/usr/lib/smbdirect/libsmbdirect-preload.so --foreground "
+                             "--no-process-group -d1")
 
 
 @both_suites

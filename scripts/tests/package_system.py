@@ -23,7 +23,7 @@ DATA_SIZE = 9000001
 INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod $module; done
 /busybox mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=loose root /root
-exec /busybox switch_root /root /guest.sh
+exec /busybox switch_root /root {}
 """
 # Stands in for kbuild where a test is about installing. Each module ends as cifsfs.c does.
 # With /real-core, smbdirect.ko is compiled all the same.
@@ -53,6 +53,7 @@ if [ "${SMBDIRECT_VERSION:-}" ]; then
 else
     stub smbdirect "version=$(sed -n 's/^MODULE_VERSION("\(.*\)");/\1/p' "$M/smbdirect/main.c")"
     stub smbdirect/perf/smbdirect_perf ""
+    stub smbdirect/socket/smbdirect_socket ""
     : >"$M/Module.symvers"
     echo >>/builds
 fi
@@ -151,7 +152,7 @@ class System:
     def assert_ours(self, kernel):
         version = self.run(f"modinfo -k {kernel} -F version smbdirect")
         assert version
-        for name in (*MODULES, "smbdirect_perf"):
+        for name in (*MODULES, "smbdirect_perf", "smbdirect_socket"):
             assert f"/{kernel}/updates/smbdirect/" in self.run(f"modinfo -k {kernel} -n {name}")
             assert self.run(f"modinfo -k {kernel} -F vermagic {name}").split()[0] == kernel
         for name in ("cifs", "ksmbd"):
@@ -169,8 +170,8 @@ class System:
         assert "installed" not in self.run(f"dkms status -k {kernel}")
         self.run("dpkg --audit | diff - /dev/null")
 
-    def boot(self, arguments="", key=None):
-        """Run guest.sh on the system's first kernel, and return the facts that it leaves."""
+    def boot(self, arguments="", key=None, init="/guest.sh"):
+        """Run a first process on the system's first kernel, and return the facts that it leaves."""
         initrd = self.root / "tmp/initrd"
         results = self.root / "results"
         for folder in (initrd, results):
@@ -182,7 +183,7 @@ class System:
             (initrd / f"modules/{number:02}.ko").write_bytes(
                 lzma.decompress((self.root / path).read_bytes()))
         shutil.copy(self.root / "bin/busybox", initrd)
-        (initrd / "init").write_text(INIT)
+        (initrd / "init").write_text(INIT.format(init))
         (initrd / "init").chmod(0o755)
         shutil.copy(SCRIPTS / "guest.sh", self.root)
         host.run("sh", "-c", "find . | cpio -o -H newc >../initrd.cpio", cwd=initrd)
@@ -203,7 +204,7 @@ class System:
         print(facts.get("doctor"))
         assert facts["release"] == self.kernel
         assert not re.search(r"WARNING: CPU|BUG: |Oops|Call Trace", facts["dmesg"]), facts["dmesg"]
-        assert facts["tcp.client"] == facts["tcp.server"] == facts["data"]
+        assert init != "/guest.sh" or facts["tcp.client"] == facts["tcp.server"] == facts["data"]
         return facts
 
     def assert_own_serve_tcp(self, arguments):

@@ -130,6 +130,7 @@ def test_io_goes_on_when_one_channel_dies(site):
             lab.wait_for(lambda: not second_channels(), "the dead channel to go",
                          PATIENCE[site.driver])
         assert any("cause=packet-loss" in line for line in site.failures(site.client))
+        lab.wait_for(second_channels, "I/O on the path that is back", 120)
 
 
 def test_lost_packets_cost_no_connection(site):

@@ -124,7 +124,8 @@ def test_files_can_be_read_during_churn(driver):
         assert len({one["id"] for one in seen if one["file"] == "connections"}) >= 12
         assert {record["file"] for record in seen} == set(proc.FILES)
         for name in proc.FILES:
-            assert len({tuple(one) for one in seen if one["file"] == name}) == 1, "a torn line"
+            shapes = {tuple(one) for one in seen if one["file"] == name}
+            assert len(shapes) == (3 if name == "totals" else 1), "a torn line"
         assert len(records(guest, "failures")) == 32
         guest.add_link()
         guest.assert_clean()

@@ -19,5 +19,6 @@ typedef uint64_t u64;
 #define le32_to_cpu	le32toh
 #define le64_to_cpu	le64toh
 #define __packed	__attribute__((__packed__))
+#define __printf(f, a)	__attribute__((__format__(printf, f, a)))
 
 #endif /* _SHIM_LINUX_TYPES_H */

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The longer runs against smbd: make test-samba."""
+
+import re
+
+import pytest
+
+import lab
+from lab import samba, smb
+from test_samba import OPTIONS, exchange, samba_site
+
+SUITES = ("read", "rw", "compound", "credits", "lock", "notify", "session", "connect", "create",
+          "dir", "getinfo", "rename", "sharemode", "compound_find")
+# Random reads and writes of odd sizes, each checked against what was written.
+VERIFY = ("fio --name=verify --directory={} --size=8M --rw=randrw --bsrange=700-300k "
+          "--bs_unaligned --verify=crc32c --verify_backlog=16 --verify_state_save=0 --ioengine={}")
+
+
+@pytest.mark.parametrize("driver", ["rxe", "siw"])
+@pytest.mark.parametrize("client", ["ours", "mainline"])
+def test_every_pairing(client, driver):
+    with samba_site(client, driver) as site:
+        for options in OPTIONS:
+            exchange(site, options, (0, 1, 1339, 4097, 9_437_201, 64 << 20))
+        for options, engine in (("cache=strict", "psync"), ("cache=none", "psync")):
+            with site.mounted(options) as mount:
+                site.client.run(VERIFY.format(mount, engine), 300)
+        site.assert_clean()
+
+
+@pytest.mark.parametrize("driver", ["rxe", "siw"])
+@pytest.mark.parametrize("client", ["ours", "mainline"])
+def test_multichannel(client, driver):
+    settings = ['interfaces = "192.0.2.2/24;capability=RDMA,capability=RSS,speed=10000000000"']
+    with samba_site(client, driver, settings=settings) as site:
+        with site.mounted("multichannel,max_channels=2,cache=none") as mount:
+            lab.wait_for(lambda: len(smb.connections(site.server)) == 2, "a second channel")
+            site.client.run(VERIFY.format(mount, "psync"), 300)
+            assert all(int(one["rdma_read_bytes"]) for one in smb.connections(site.server))
+            assert not site.client.out("ss -Htn dport = 445")
+
+
+@pytest.mark.parametrize("suite, kernel", [("trixie", "fast"), (None, "lts"), (None, "checked")])
+def test_other_servers(suite, kernel):
+    with samba_site("ours", "rxe", kernel, suite=suite) as site:
+        for options in OPTIONS:
+            exchange(site, options, (0, 4097, 2_000_001))
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_smbtorture_agrees_with_tcp(suite):
+    with samba_site("ours", "rxe") as site:
+        samba.configure(site.client)
+        site.client.load("smbdirect_socket")
+
+        def results(rdma):
+            site.server.run(f"rm -rf {smb.SHARE}/*")
+            output = site.client.run(f"{samba.command(site.client, 'smbtorture', rdma)} "
+                                     f"//{site.server.address}/share -U {smb.USER}%{smb.PASSWORD} "
+                                     f"smb2.{suite}", 900, check=False).stdout
+            return re.findall(r"^(success|failure|error|skip): (\S+)", output, re.MULTILINE)
+
+        over_tcp = results(False)
+        assert "role=server connects=0 " in site.server.out("cat /proc/net/smbdirect/totals")
+        assert results(True) == over_tcp and "success" in dict(over_tcp)
+        assert "role=server connects=0 " not in site.server.out("cat /proc/net/smbdirect/totals")
+        print(f"{sum(kind == 'success' for kind, _ in over_tcp)} of {len(over_tcp)} pass both ways")

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Doctor's verdict agrees with a real mount, and a remedy that it prints makes the mount work.
+
+make test runs every fourth set-up, and make test-doctor all.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+
+import pytest
+
+import lab
+from diagnosis import SHELL, apply, doctor, install, only
+from lab import smb
+
+CONFIG = "/etc/ksmbd/ksmbd.conf"
+ON = "server multi channel support = yes\n"
+SHARE = f"[share]\npath = {smb.SHARE}\nread only = no\n"
+GOOD = f"[global]\n{ON}{SHARE}"
+PARAMETERS = "/sys/module/smbdirect/parameters"
+START = "ksmbd.mountd"
+ADDRESS = "192.0.2.1"
+HOLD = ("ln -s /usr/bin/python3 /tmp/broker; setsid -f /tmp/broker -Ic \"import socket, time; "
+        "s = socket.create_server(('', {})); time.sleep(999)\" >/dev/null 2>&1; "
+        "until ss -Hltp | grep -q broker; do sleep 0.1; done")
+OFFICE = "ip link add office up type dummy; ip address add 198.51.100.1/24 dev office"
+
+
+@dataclass
+class Setup:
+    fault: str = ""         # the check that must complain; none if it works
+    words: str = ""         # which it must say
+    config: str = GOOD
+    before: str = ":"
+    start: str = START
+    after: str = ":"
+    driver: str = "rxe"
+    address: str = ADDRESS
+    kernel: str = "fast"
+    remedy: bool = True     # has commands, which mend it
+
+
+def limited(line, **more):
+    return Setup(config=f"[global]\n{ON}{line}\n{SHARE}", **more)
+
+
+SETUPS = {
+    "healthy": Setup(),
+    "healthy on siw": Setup(driver="siw"),
+    "healthy on 6.12": Setup(kernel="lts"),
+    "by IPv6": Setup(address="2001:db8::1"),
+    "link-local IPv4": Setup(before="ip -4 address flush dev dummy0; ip -6 address flush dev dummy0"
+                             "; ip address add 169.254.7.1/16 dev dummy0", address="169.254.7.1"),
+    "spelled enable": Setup(config=GOOD.replace("yes", "enable")),
+    "another letter case": Setup(config=GOOD.replace("server multi", "Server Multi").replace(
+        "global", "GLOBAL").replace("path", "Path")),
+    "relative path": Setup(start=f"cd /etc; {START} -c ksmbd/ksmbd.conf"),
+    "another TCP port": limited("tcp port = 1445"),
+    "bound to the RDMA interface": limited("interfaces = dummy0\nbind interfaces only = yes",
+                                           before=OFFICE),
+    "SMB 3.1.1 at least": limited("server min protocol = SMB3_11"),
+    "allow covers the subnet": Setup(after=f"echo 192.0.2.0/24 >{PARAMETERS}/allow"),
+    "a device of another namespace": Setup(
+        after="ip netns add box; ip -n box link add in up type dummy; "
+              "ip netns exec box rdma link add rxe7 type rxe netdev in"),
+    "multichannel off": Setup("multichannel", config=f"[global]\n{SHARE}"),
+    "multichannel off, and no [global]": Setup("multichannel", config=SHARE),
+    "no, then yes": Setup("multichannel", config=GOOD.replace(ON, ON.replace("yes", "no") + ON)),
+    "turned on, and not restarted": Setup("multichannel", config=f"[global]\n{SHARE}",
+                                          after=f"sed -i '1a {ON.strip()}' {CONFIG}"),
+    "off, in a relative path": Setup("multichannel", config=f"[global]\n{SHARE}",
+                                     start=f"cd /etc; {START} --config=ksmbd/ksmbd.conf"),
+    "byte-order mark": Setup("config", "byte-order", config="\ufeff" + GOOD),
+    "Windows line ends": Setup("shares", "line ends", config=GOOD.replace("\n", "\r\n")),
+    "no share": Setup("shares", config=f"[global]\n{ON}", remedy=False),
+    "the folder is gone": Setup("shares", smb.SHARE, before=f"rmdir {smb.SHARE}", remedy=False),
+    "no user": Setup("users", before=": >/etc/ksmbd/ksmbdpwd.db", remedy=False),
+    "SMB 2 at most": limited("server max protocol = SMB2_10", fault="protocol"),
+    "bound elsewhere": limited("interfaces = office\nbind interfaces only = yes", before=OFFICE,
+                               fault="interfaces", words="dummy0", remedy=False),
+    "bound elsewhere on 6.12": limited("interfaces = office\nbind interfaces only = yes",
+                                       before=OFFICE, fault="failure", words="'interfaces'",
+                                       kernel="lts", remedy=False),
+    "never started": Setup("listeners", "not running", start=":"),
+    "daemon killed": Setup("listeners", "nobody can log in", after=f"pkill -KILL {START}"),
+    "daemon without its module": Setup("listeners", "module|not running", before="rmmod ksmbd"),
+    "5445 is taken": Setup("listeners", "broker", before=HOLD.format(5445), driver="siw",
+                           remedy=False),
+    "no device": Setup("device", before="rdma link delete rxe0"),
+    "interface down": Setup("port", after="ip link set dummy0 down", driver="siw"),
+    "allow leaves the client out": Setup("failure", "not-allowed",
+                                         after=f"echo 203.0.113.0/24 >{PARAMETERS}/allow"),
+    "no memory to spare": Setup("failure", "max-memory", remedy=False,
+                                after=f"echo 1K >{PARAMETERS}/max_memory"),
+    "dual_stack off": Setup("ipv6", before=f"echo 0 >{PARAMETERS}/dual_stack",
+                            address="2001:db8::1"),
+    "localhost": Setup("failure", re.escape(ADDRESS), address="127.0.0.1", remedy=False),
+}
+CHOSEN = list(SETUPS)[::1 if os.environ.get("SMBDIRECT_SLOW") else 4]
+
+
+def prepare(guest, config=GOOD):
+    install(guest)
+    guest.load("cifs")
+    guest.load("ksmbd")
+    guest.run(f"mount -n -t tmpfs tmpfs /etc/ksmbd; mkdir -p {smb.SHARE} /mnt/s; cat >{CONFIG}; "
+              f": >/etc/ksmbd/ksmbdpwd.db; ksmbd.adduser -a {smb.USER} -p {smb.PASSWORD}",
+              input=config)
+
+
+def mounts(guest, address, options="rdma", then="echo >/mnt/s/file"):
+    return not guest.run(f"timeout 20 mount.cifs //{address}/share /mnt/s -o {options},user="
+                         f"{smb.USER},pass={smb.PASSWORD}; trap 'umount /mnt/s' EXIT; {then}",
+                         check=False).returncode
+
+
+def works(guest, setup):
+    if setup.fault != "multichannel":
+        return mounts(guest, setup.address)
+    # As Windows does, ask over TCP.
+    refusals = guest.log().count("no multichannel support")
+    assert mounts(guest, setup.address, "multichannel")
+    return guest.log().count("no multichannel support") == refusals
+
+
+def settle(guest):
+    guest.run("for n in $(seq 30); do ss -Hltn | grep -q % && break; sleep 0.1; done; sleep 0.3")
+
+
+def complaints(guest):
+    return [one for one in doctor(guest) if one["level"] in ("warn", "fail")]
+
+
+@pytest.mark.parametrize("name", CHOSEN)
+def test_verdict_agrees_with_the_mount(name):
+    setup = SETUPS[name]
+    with lab.Guest(lab.build(lab.kernel(setup.kernel)), setup.driver) as guest:
+        prepare(guest, setup.config)
+        guest.run(f"{setup.before}; {setup.start}")
+        settle(guest)
+        guest.run(setup.after)
+        assert works(guest, setup) == (not setup.fault)
+        said = complaints(guest)
+        if not setup.fault:
+            assert said == []
+            return
+        finding = only([one for one in said if re.search(setup.words, str(one))], check=setup.fault)
+        if setup.remedy:
+            apply(guest, finding["commands"])
+            if setup.fault == "config":
+                apply(guest, only(complaints(guest), check="listeners")["commands"])
+            settle(guest)
+            assert works(guest, setup)
+
+
+def test_two_ports_in_one_subnet():
+    with lab.pair(lab.build(lab.kernel("fast")), driver=None) as (client, server):
+        client.run("rdma link add rxe0 type rxe netdev vec0")
+        server.run("ip address flush dev vec0; ip link add wire up arp off type bridge; "
+                   "ip link set vec0 master wire")
+        for n in (2, 3):
+            server.run(f"ip link add eth{n} mtu 4200 type veth peer name plug{n} mtu 4200; "
+                       f"ip link set plug{n} up arp off master wire; ip link set eth{n} up; "
+                       f"ip address add 192.0.2.{n}/24 dev eth{n}; "
+                       f"rdma link add rxe{n} type rxe netdev eth{n}")
+        for guest in (client, server):
+            prepare(guest)
+        server.run(START)
+        settle(server)
+        finding = only(complaints(server), check="arp")
+        apply(server, finding["commands"])
+        apply(client, finding["peer_commands"])
+        assert mounts(client, "192.0.2.2") and mounts(client, "192.0.2.3")
+        assert complaints(server) == []
+
+
+def test_a_flapping_link_is_not_hidden_by_a_connection_that_is_up():
+    with lab.pair(lab.build(lab.kernel("fast"))) as (client, server):
+        smb.Server(server)
+        with smb.mounted(client, server.address, "hard") as mount:
+            for turn in range(2):
+                assert only(doctor(client), check="failure")["level"] == "ok"
+                client.delete_link()
+                client.add_link()
+                client.run(f"until mkdir -p {mount}/{turn}; do sleep 0.2; done")
+            assert "2 times" in only(doctor(client), cause="device-removed")["summary"]
+
+
+def test_remedies_suit_a_namespace_and_a_container():
+    with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
+        prepare(guest)
+        guest.run(f"{START}; ip netns add box; ip -n box link add in up type dummy; "
+                  "ip -n box address add 198.51.100.1/24 dev in")
+        inside = f"{SHELL}ip netns exec box smbdirectctl doctor"
+        guest.run("touch /run/.containerenv")
+        assert "container. On its host, run:" in " ".join(guest.run(inside, check=False)
+                                                          .stdout.split())
+        guest.run("rm /run/.containerenv")
+        apply(guest, re.findall(r"ip netns exec box .*", guest.run(inside, check=False).stdout))
+        assert "All is well" in guest.out(inside)
