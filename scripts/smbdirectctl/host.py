@@ -15,6 +15,7 @@ from . import proc
 from .proc import Record
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 
 def search_path() -> str:
@@ -139,8 +140,10 @@ class Host:
 
     @cached_property
     def is_container(self) -> bool:
-        return any(map(self.exists, ("/run/systemd/container", "/run/.containerenv",
-                                     "/.dockerenv")))
+        """Every kernel gives its first process namespace the same number."""
+        with suppress(OSError):
+            return os.readlink(self.path("/proc/self/ns/pid")) != FIRST_PID_NAMESPACE
+        return False
 
     def has_program(self, name: str) -> bool:
         return bool(shutil.which(name, path=search_path()))

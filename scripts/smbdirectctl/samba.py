@@ -53,7 +53,7 @@ def check(host: Host, pid: str) -> Iterator[Finding]:
     offers = server.offers(host, 445)
     offer = next(filter(None, offers.values()), None)
     if offer and offer.dialect < smb2.SMB3:
-        yield Finding("protocol", "fail", "smbd does not offer SMB 3, which SMB Direct needs",
+        yield Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for RDMA",
                       "Remove `server max protocol` from smb.conf.")
     elif offer:
         yield check_advertising(host, pid, offer)

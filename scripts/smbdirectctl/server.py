@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """doctor's checks of ksmbd. Where the running server can tell, they ask it."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ class Daemon:
     running: bool
     config: str
     users: str
+    port: str
     restart: list[str]
 
 
@@ -32,7 +34,7 @@ def find_daemon(host: Host) -> Daemon:
     pid = host.pid_of(DAEMON)
     config = (pid and host.option(pid, "cC", "config")) or shares.CONFIG
     users = (pid and host.option(pid, "uP", "(?:users|pwddb)")) or shares.USERS
-    left_over = not pid and bool(tcp_ports(host))
+    left_over = not pid and kernel_serves(host)
     if host.exists("/run/systemd/system"):
         commands = [f"systemctl {'restart' if pid or left_over else 'start'} ksmbd"]
     elif pid:
@@ -47,15 +49,20 @@ def find_daemon(host: Host) -> Daemon:
     else:
         commands = ["echo hard >/sys/class/ksmbd-control/kill_server"] * left_over
         commands += ["modprobe ksmbd", DAEMON]
-    return Daemon(bool(pid), config, users, commands)
+    port = os.path.basename((pid and host.option(pid, "p", "port")) or "")
+    return Daemon(bool(pid), config, users, port, commands)
 
 
-def tcp_ports(host: Host) -> list[int]:
-    """ksmbd's sockets belong to no process, and are each bound to an interface."""
-    if not modules.present(host, "ksmbd"):
-        return []
-    ports = re.findall(r"%\S+:(\d+) +\S+ *$", host.output("ss", "-Hltnp"), re.MULTILINE)
-    return [445] if "445" in ports else [int(port) for port in ports if port != "53"]
+def kernel_serves(host: Host) -> bool:
+    """ksmbd has a thread for each interface that it listens on."""
+    return any(host.read(f"/proc/{pid}/comm").startswith("ksmbd-") and not host.arguments(pid)[0]
+               for pid in filter(str.isdigit, host.names("/proc")))
+
+
+def tcp_port(daemon: Daemon, sections: shares.Sections | None) -> int:
+    text = daemon.port or (sections or {}).get("global", {}).get("tcp port", "")
+    digits = re.match(r"\d{1,5}\b", text)
+    return int(digits[0]) % 65536 if digits else 445
 
 
 def listening(host: Host) -> list[str]:
@@ -83,7 +90,7 @@ def offers(host: Host, port: int) -> dict[str, smb2.Offer | None]:
 
 def check_listeners(host: Host, daemon: Daemon) -> Finding:
     if not daemon.running:
-        if tcp_ports(host):
+        if kernel_serves(host):
             return Finding("listeners", "fail", f"ksmbd listens, but {DAEMON} is not running, so "
                            "nobody can log in", "Start it again.", daemon.restart)
         return Finding("listeners", "warn", "ksmbd is not running",
@@ -153,21 +160,20 @@ def check_multichannel(host: Host, daemon: Daemon, offer: smb2.Offer) -> Finding
                    [shares.edit(daemon.config, *scripts), *daemon.restart])
 
 
-def check_offers(host: Host, daemon: Daemon) -> Iterator[Finding]:
-    ports = tcp_ports(host)
-    if not ports and (held := holders(host)):
+def check_offers(host: Host, daemon: Daemon, port: int) -> Iterator[Finding]:
+    found = offers(host, port)
+    offer = next(filter(None, found.values()), None)
+    if not offer and f"port {port}." in (held := holders(host)):
         yield Finding("tcp", "fail", "ksmbd does not listen for TCP",
                       f"{held} Stop that, then restart ksmbd.", daemon.restart)
         return
-    found = offers(host, ports[0] if ports else 445)
-    offer = next(filter(None, found.values()), None)
     if deaf := [name for name, answer in found.items() if not answer]:
         yield Finding("interfaces", "skip" if offer else "fail",
                       f"ksmbd does not serve {', '.join(deaf)}",
                       f"To serve it, add it to `interfaces` in {daemon.config}, and restart ksmbd. "
                       "If it is there, the server may be at its limit of connections.")
     if offer and offer.dialect < smb2.SMB3:
-        yield Finding("protocol", "fail", "ksmbd does not offer SMB 3, which SMB Direct needs",
+        yield Finding("protocol", "warn", "ksmbd does not offer SMB 3, which Windows needs for RDMA",
                       f"Remove the limit on its protocol. {DROPS}",
                       [shares.edit(daemon.config, r"/^\s*server max protocol/Id"), *daemon.restart])
     elif offer:
@@ -179,18 +185,20 @@ def check(host: Host) -> Iterator[Finding]:
         yield Finding("listeners", "skip", "ksmbd serves only the host's own network namespace")
         return
     daemon = find_daemon(host)
-    if not (daemon.running or tcp_ports(host) or host.exists(shares.CONFIG)):
+    if not (daemon.running or kernel_serves(host) or host.exists(shares.CONFIG)):
         yield Finding("listeners", "skip", f"this host is no server: it has no {shares.CONFIG}")
         return
-    for finding in shares.check(host, daemon.config, daemon.users):
+    sections, findings = shares.check(host, daemon.config, daemon.users)
+    for finding in findings:
         if finding.commands and daemon.running:
             finding = replace(finding, commands=[*finding.commands, *daemon.restart])
         # ksmbd-tools may be installed on a host that is only a client.
-        yield finding if daemon.running or finding.level != "fail" else replace(finding,
-                                                                                level="warn")
+        if finding.level == "fail" and not daemon.running:
+            finding = replace(finding, level="warn")
+        yield finding
     listeners = check_listeners(host, daemon)
     yield listeners
     yield from check_ipv6(host, daemon)
     yield from check_port_mapper(host, daemon)
     if listeners.level == "ok":
-        yield from check_offers(host, daemon)
+        yield from check_offers(host, daemon, tcp_port(daemon, sections))

@@ -4,7 +4,6 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from .finding import Finding
@@ -74,16 +73,15 @@ def check_shares(host: Host, path: str, sections: Sections) -> Finding:
                    commands)
 
 
-def check(host: Host, path: str, users: str) -> Iterator[Finding]:
+def check(host: Host, path: str, users: str) -> tuple[Sections | None, list[Finding]]:
     if not (os.access(host.path(path), os.R_OK) and host.has_program("ksmbd.addshare")):
-        yield Finding("config", "skip", f"cannot read {path} with ksmbd.addshare")
-        return
+        return None, [Finding("config", "skip", f"cannot read {path} with ksmbd.addshare")]
     sections = as_ksmbd_reads(host, path)
     if sections is None:
-        yield check_syntax(host, path)
-        return
-    yield check_shares(host, path, sections)
+        return None, [check_syntax(host, path)]
+    findings = [check_shares(host, path, sections)]
     guests = any("guest ok" in settings for settings in sections.values())
     if not guests and not os.geteuid() and not host.read(users):
-        yield Finding("users", "fail", f"{users} has no user, and no share takes guests",
-                      "Add one, with ksmbd.adduser.")
+        findings.append(Finding("users", "fail", f"{users} has no user, and no share takes guests",
+                                "Add one, with ksmbd.adduser."))
+    return sections, findings

@@ -10,7 +10,7 @@ import pytest
 
 import lab
 from diagnosis import TOOL
-from smbdirectctl import causes, cli, driver, fabric, measure, modules, proc
+from smbdirectctl import causes, cli, doctor, driver, fabric, measure, modules, proc
 from smbdirectctl.host import Host
 
 
@@ -119,3 +119,12 @@ def test_a_spare_port_that_is_down_is_no_failure(tmp_path):
     for first, level in (("up", "warn"), ("down", "fail")):
         files["proc/net/smbdirect/devices"] = port.format(1, first) + port.format(2, "down")
         assert list(fabric.check(FakeHost(tmp_path, files)))[-1].level == level
+
+
+@pytest.mark.parametrize("number, contained", [(4026531836, False), (4026532200, True)])
+def test_a_container_is_sent_to_its_host_for_what_it_cannot_do(tmp_path, number, contained):
+    host = FakeHost(tmp_path, {"proc/self/ns/net": ""})
+    (tmp_path / "proc/self/ns/pid").symlink_to(f"pid:[{number}]")
+    finding = doctor.localise(host, next(fabric.check(host)))
+    assert ("On its host, run: rdma link add" in finding.advice) == contained
+    assert bool(finding.commands) != contained

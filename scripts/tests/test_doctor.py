@@ -53,8 +53,8 @@ SETUPS = {
     "link-local IPv4": Setup(before="ip -4 address flush dev dummy0; ip -6 address flush dev dummy0"
                              "; ip address add 169.254.7.1/16 dev dummy0", address="169.254.7.1"),
     "spelled enable": Setup(config=GOOD.replace("yes", "enable")),
-    "another letter case": Setup(config=GOOD.replace("server multi", "Server Multi").replace(
-        "global", "GLOBAL").replace("path", "Path")),
+    "another letter case": Setup(config=GOOD.replace("server multi", "Server Multi")
+                                 .replace("global", "GLOBAL").replace("path", "Path")),
     "relative path": Setup(start=f"cd /etc; {START} -c ksmbd/ksmbd.conf"),
     "another TCP port": limited("tcp port = 1445"),
     "bound to the RDMA interface": limited("interfaces = dummy0\nbind interfaces only = yes",
@@ -104,8 +104,9 @@ def prepare(guest, config=GOOD):
     install(guest)
     guest.load("cifs")
     guest.load("ksmbd")
-    guest.run(f"mount -n -t tmpfs tmpfs /etc/ksmbd; mkdir -p {smb.SHARE} /mnt/s; cat >{CONFIG}; "
-              f": >/etc/ksmbd/ksmbdpwd.db; ksmbd.adduser -a {smb.USER} -p {smb.PASSWORD}",
+    guest.run(f"mount -n -t tmpfs tmpfs /etc/ksmbd; mkdir -p {smb.SHARE} /mnt/s; "
+              f": >/etc/ksmbd/ksmbdpwd.db; ksmbd.adduser -a {smb.USER} -p {smb.PASSWORD}; "
+              f"cat >{CONFIG}",
               input=config)
 
 
@@ -117,7 +118,7 @@ def mounts(guest, address, options="rdma", then="echo >/mnt/s/file"):
 
 def works(guest, setup):
     if setup.fault != "multichannel":
-        return mounts(guest, setup.address)
+        return mounts(guest, setup.address, "rdma,vers=3")
     # As Windows does, ask over TCP.
     refusals = guest.log().count("no multichannel support")
     assert mounts(guest, setup.address, "multichannel")
@@ -125,7 +126,7 @@ def works(guest, setup):
 
 
 def settle(guest):
-    guest.run("for n in $(seq 30); do ss -Hltn | grep -q % && break; sleep 0.1; done; sleep 0.3")
+    guest.run("for n in $(seq 30); do pgrep ksmbd- >/dev/null && break; sleep 0.1; done; sleep 0.3")
 
 
 def complaints(guest):
@@ -187,15 +188,11 @@ def test_a_flapping_link_is_not_hidden_by_a_connection_that_is_up():
             assert "2 times" in only(doctor(client), cause="device-removed")["summary"]
 
 
-def test_remedies_suit_a_namespace_and_a_container():
+def test_remedies_suit_a_namespace():
     with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
         prepare(guest)
         guest.run(f"{START}; ip netns add box; ip -n box link add in up type dummy; "
                   "ip -n box address add 198.51.100.1/24 dev in")
         inside = f"{SHELL}ip netns exec box smbdirectctl doctor"
-        guest.run("touch /run/.containerenv")
-        assert "container. On its host, run:" in " ".join(guest.run(inside, check=False)
-                                                          .stdout.split())
-        guest.run("rm /run/.containerenv")
         apply(guest, re.findall(r"ip netns exec box .*", guest.run(inside, check=False).stdout))
         assert "All is well" in guest.out(inside)
