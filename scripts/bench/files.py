@@ -40,7 +40,8 @@ def serving(modules: lab.Build, setup: Setup, contender: str) -> Iterator[lab.Gu
         guest.run(f"cd {smb.SHARE}; head -c {FILE_MIB}M /dev/zero >data; "
                   f"head -c 2K data | tee {' '.join(SMALL_FILES)}")
         for signed in (False, True):
-            options = MOUNT_OPTIONS + ",sign" * signed + ",rdma" * (contender not in (TCP, SAMBA_TCP))
+            rdma = contender not in (TCP, SAMBA_TCP)
+            options = MOUNT_OPTIONS + ",sign" * signed + ",rdma" * rdma
             guest.run(f"mkdir {folder(signed)}; "
                       f"mount.cifs //{guest.address}/share {folder(signed)} -o {options}")
         # The first run reads fio from the host and starts the kernel's workers.

@@ -146,7 +146,7 @@ def titles(part: str) -> dict[str, str]:
     if part in FIGURES:
         return {name: figure.title for name, figure in FIGURES[part].items()}
     if part in COMPARISONS:
-        return {name: (FILE_LOADS[name] if part == "samba" else WORKLOADS[name]).title
+        return {name: titles("files" if part == "samba" else "default")[name]
                 for name in COMPARISONS[part].workloads}
     if part == "memory":
         return {str(count): f"{count} connections" for count in CONNECTION_COUNTS}

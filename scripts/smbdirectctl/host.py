@@ -175,4 +175,4 @@ class Host:
         started = re.findall(r"(?:^|\0)PWD=([^\0]+)", self.read(f"/proc/{pid}/environ"))
         paths = [os.path.join(folder, found[-1])
                  for folder in (os.path.realpath(self.path(f"/proc/{pid}/cwd")), *started)]
-        return next(filter(self.exists, paths), paths[-1])
+        return str(next((path for path in paths if self.exists(path)), paths[-1]))

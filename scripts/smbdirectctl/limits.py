@@ -52,7 +52,7 @@ def check(host: Host) -> Iterator[Finding]:
     near = [ipaddress.ip_interface((own["local"], own["prefixlen"])).network
             for link in host.links.values() for own in link.get("addr_info", ())
             if any(own["local"] in port["addresses"] for port in host.ports)]
-    if allowed and not any(one.version == other.version and one.overlaps(other)  # type: ignore
+    if allowed and not any(one.version == other.version and one.overlaps(other)
                            for one in allowed for other in near):
         yield Finding("limits", "warn", summary, "The allow list covers no subnet of an RDMA port, "
                       "so only clients behind a router can connect.")

@@ -105,7 +105,8 @@ def describe(host: Host, port: Record) -> Record:
     folder = f"/sys/class/infiniband/{port['device']}"
     card = dict(line.partition("=")[::2]
                 for line in host.read(f"{folder}/device/uevent").splitlines())
-    return {"driver": card.get("DRIVER") or fabric.software_driver(host, port), "pci_id": card.get("PCI_ID"),
+    return {"driver": card.get("DRIVER") or fabric.software_driver(host, port),
+            "pci_id": card.get("PCI_ID"),
             "firmware": host.read(f"{folder}/fw_ver"), "fabric": port["fabric"],
             "rate": host.read(f"{folder}/ports/{port['port']}/rate"),
             "limits": {key: value for key, value in port.items() if key.startswith("max_")},

@@ -30,6 +30,12 @@ class Daemon:
     restart: list[str]
 
 
+def in_full(word: str, path: str) -> str:
+    """Put the path in the place of an argument that is the end of it."""
+    option, equals, name = word.rpartition("=")
+    return f"{option}{equals}{path}" if path.endswith(f"/{name}") else word
+
+
 def find_daemon(host: Host) -> Daemon:
     pid = host.pid_of(DAEMON)
     config = (pid and host.option(pid, "cC", "config")) or shares.CONFIG
@@ -41,9 +47,7 @@ def find_daemon(host: Host) -> Daemon:
         words = [word for word in host.arguments(pid)[1:] if not re.match("-n|--nodetach", word)]
         # It may have been started in another folder.
         for path in (config, users):
-            words = [re.sub(r"(?<![^=])[^-/][^=]*$",
-                            lambda name: path if path.endswith(f"/{name[0]}") else name[0], word)
-                     for word in words]
+            words = [in_full(word, path) for word in words]
         stop = "ksmbd.control --shutdown" if modules.present(host, "ksmbd") else f"kill {pid}"
         commands = [stop, "modprobe ksmbd", " ".join([DAEMON, *map(shell_word, words)])]
     else:
@@ -173,7 +177,7 @@ def check_offers(host: Host, daemon: Daemon, port: int) -> Iterator[Finding]:
                       f"To serve it, add it to `interfaces` in {daemon.config}, and restart ksmbd. "
                       "If it is there, the server may be at its limit of connections.")
     if offer and offer.dialect < smb2.SMB3:
-        yield Finding("protocol", "warn", "ksmbd does not offer SMB 3, which Windows needs for RDMA",
+        yield Finding("protocol", "warn", "ksmbd offers no SMB 3, which Windows needs for RDMA",
                       f"Remove the limit on its protocol. {DROPS}",
                       [shares.edit(daemon.config, r"/^\s*server max protocol/Id"), *daemon.restart])
     elif offer:

@@ -27,8 +27,8 @@ def as_ksmbd_reads(host: Host, path: str) -> Sections | None:
         if not os.geteuid():
             # As root, it would tell the running daemon to reload.
             stranger = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-            for name in (folder, copy):
-                os.chown(name, NOBODY, NOBODY)
+            for owned in (copy.parent, copy):
+                os.chown(owned, NOBODY, NOBODY)
         host.output(*stranger, "ksmbd.addshare", f"--config={copy}", "-d", PROBE)
         text = os.fsdecode(copy.read_bytes())
     if f"[{PROBE}]" in text:

@@ -9,7 +9,8 @@ import pytest
 import fault_rig as rig
 import lab
 
-COMMON = ("nth", "order", "send", "region", "async", "card", "lifetime", "events", "failslab", "smp")
+COMMON = ("nth", "order", "send", "region", "async", "card", "lifetime", "events", "failslab",
+          "smp")
 # crowd comes last, since lockdep watches no more after a report.
 SETTINGS = {
     "rxe": ("audit", *COMMON, "hardware", "memory", "ports", "admission", "crowd"),

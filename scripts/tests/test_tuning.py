@@ -2,7 +2,7 @@
 """A setting that is accepted takes effect, on 7.3 and on 6.12. A bad one changes nothing."""
 
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -169,3 +169,17 @@ def test_disconnect_needs_privilege_and_leaves_a_record(guests):
                               if (one["id"], one["cause"]) == (ends[1]["id"], "disconnected")],
                      "the record")
         assert client.out(f"echo back >{smb.MOUNT}/file; cat {smb.MOUNT}/file") == "back"
+
+
+def test_deadtime_ends_an_idle_connection():
+    """Both kernels wait out the same minute."""
+    with ExitStack() as stack:
+        first = {}
+        for kernel in ("fast", "lts"):
+            guest = stack.enter_context(lab.Guest(lab.build(lab.kernel(kernel))))
+            smb.Server(guest, ["deadtime = 1"])
+            smb.mount(guest, guest.address, "echo_interval=600,nohandlecache")
+            first[guest] = str(only(records(guest, "connections"), role="server")["id"])
+        for guest, number in first.items():
+            lab.wait_for(lambda: number not in [one["id"] for one in smb.connections(guest)],
+                         "ksmbd to end it", 90)

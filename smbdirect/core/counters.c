@@ -5,6 +5,22 @@
 
 #include "counters.h"
 
+#define COUNTER(member)	{ #member, offsetof(struct smbdirect_stats, member) }
+
+const struct smbdirect_counter smbdirect_counters[] = {
+	COUNTER(sent_messages), COUNTER(sent_bytes),
+	COUNTER(sent_fragments), COUNTER(sent_empty),
+	COUNTER(recv_messages), COUNTER(recv_bytes),
+	COUNTER(recv_fragments), COUNTER(recv_empty),
+	COUNTER(rdma_read_bytes), COUNTER(rdma_write_bytes),
+	COUNTER(readable_bytes), COUNTER(writable_bytes),
+	COUNTER(registrations), COUNTER(remote_invalidations),
+	COUNTER(local_invalidations), COUNTER(credit_stalls),
+	COUNTER(credit_wait_us), COUNTER(queue_wait_us),
+	COUNTER(region_wait_us), COUNTER(reader_wait_us),
+	{}
+};
+
 /* Counts a wait up to now. What is short of a microsecond stays for the next time. */
 void smbdirect_wait_add(struct smbdirect_conn *conn, enum smbdirect_wait what)
 {
@@ -55,8 +71,10 @@ static void add_latency(struct smbdirect_latency *total, const struct smbdirect_
 
 void smbdirect_counters_add(struct smbdirect_stats *total, const struct smbdirect_stats *stats)
 {
-#define ADD(member)	total->member += stats->member;
-	SMBDIRECT_COUNTERS(ADD)
+	const struct smbdirect_counter *counter;
+
+	for (counter = smbdirect_counters; counter->name; counter++)
+		*(u64 *)((void *)total + counter->offset) += smbdirect_counter_in(stats, counter);
 	add_latency(&total->transfer_latency, &stats->transfer_latency);
 	add_latency(&total->keepalive_latency, &stats->keepalive_latency);
 }

@@ -5,12 +5,18 @@
 #include "conn.h"
 
 /* The members of struct smbdirect_stats that only go up, but for its histograms. */
-#define SMBDIRECT_COUNTERS(X)								\
-	X(sent_messages) X(sent_bytes) X(sent_fragments) X(sent_empty)			\
-	X(recv_messages) X(recv_bytes) X(recv_fragments) X(recv_empty)			\
-	X(rdma_read_bytes) X(rdma_write_bytes) X(readable_bytes) X(writable_bytes)	\
-	X(registrations) X(remote_invalidations) X(local_invalidations) X(credit_stalls)	\
-	X(credit_wait_us) X(queue_wait_us) X(region_wait_us) X(reader_wait_us)
+struct smbdirect_counter {
+	const char *name;	/* NULL after the last */
+	size_t offset;
+};
+
+extern const struct smbdirect_counter smbdirect_counters[];
+
+static inline u64 smbdirect_counter_in(const struct smbdirect_stats *stats,
+				       const struct smbdirect_counter *counter)
+{
+	return *(const u64 *)((const void *)stats + counter->offset);
+}
 
 void smbdirect_wait_add(struct smbdirect_conn *conn, enum smbdirect_wait what);
 

@@ -54,3 +54,27 @@ const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *devic
 			return &drivers[i].quirks;
 	return &none;
 }
+
+#define NAMED(member)	{ #member, quirks->member }
+
+/* Names those that are set, with commas between. */
+void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *quirks)
+{
+	const struct {
+		const char *name;
+		bool set;
+	} all[] = {
+		NAMED(needs_true_iova), NAMED(only_beneath_vlans),
+		NAMED(replays_reg_mr), NAMED(lacks_local_inv),
+		NAMED(weak_remote_invalidation), NAMED(keeps_unsignalled_pages),
+		NAMED(completes_early), NAMED(close_strands_reads),
+		NAMED(overlooks_first_message), NAMED(connect_blocks),
+		NAMED(uses_task_netns), NAMED(ack_timeout),
+		NAMED(max_write_pages), NAMED(max_read_pages),
+	};
+	unsigned int i, shown = 0;
+
+	for (i = 0; i < ARRAY_SIZE(all); i++)
+		if (all[i].set)
+			seq_printf(m, "%s%s", shown++ ? "," : "", all[i].name);
+}

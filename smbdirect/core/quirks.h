@@ -2,6 +2,7 @@
 #ifndef _SMBDIRECT_CORE_QUIRKS_H
 #define _SMBDIRECT_CORE_QUIRKS_H
 
+#include <linux/seq_file.h>
 #include <rdma/ib_verbs.h>
 
 /* How a driver departs from the verbs. All zero is one that does not. */
@@ -35,12 +36,7 @@ struct smbdirect_quirks {
 	u32 max_read_pages;
 };
 
-#define SMBDIRECT_QUIRKS(X)								\
-	X(needs_true_iova) X(only_beneath_vlans) X(replays_reg_mr) X(lacks_local_inv)	\
-	X(weak_remote_invalidation) X(keeps_unsignalled_pages) X(completes_early)	\
-	X(close_strands_reads) X(overlooks_first_message) X(connect_blocks)		\
-	X(uses_task_netns) X(ack_timeout) X(max_write_pages) X(max_read_pages)
-
 const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *device);
+void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *quirks);
 
 #endif /* _SMBDIRECT_CORE_QUIRKS_H */

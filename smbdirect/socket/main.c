@@ -128,6 +128,10 @@ static int sds_compat_ioctl(struct socket *sock, unsigned int command, unsigned 
 {
 	return sds_ioctl(sock, command, (unsigned long)compat_ptr(argument));
 }
+
+#define COMPAT_OPS	.compat_ioctl = sds_compat_ioctl,
+#else
+#define COMPAT_OPS
 #endif
 
 static struct proto protos[] = {
@@ -135,37 +139,34 @@ static struct proto protos[] = {
 	{ .name = "SMBDIRECTv6", .ipv6_pinfo_offset = offsetof(struct sds_sock, inet6) },
 };
 
-static const struct proto_ops common_ops = {
-	.owner = THIS_MODULE,
-	.release = sds_release,
-	.bind = sds_bind,
-	.connect = sds_connect,
-	.socketpair = sock_no_socketpair,
-	.accept = sds_accept,
-	.getname = sds_getname,
-	.poll = sds_poll,
-	.ioctl = sds_ioctl,
-#ifdef CONFIG_COMPAT
-	.compat_ioctl = sds_compat_ioctl,
-#endif
-	.listen = sds_listen,
-	.shutdown = sds_shutdown,
-	.setsockopt = sds_setsockopt,
-	.getsockopt = sds_getsockopt,
-	.sendmsg = sds_sendmsg,
-	.recvmsg = sds_recvmsg,
-	.mmap = sock_no_mmap,
-};
+#define SDS_OPS(of) {				\
+	.family = (of),				\
+	.owner = THIS_MODULE,			\
+	.release = sds_release,			\
+	.bind = sds_bind,			\
+	.connect = sds_connect,			\
+	.socketpair = sock_no_socketpair,	\
+	.accept = sds_accept,			\
+	.getname = sds_getname,			\
+	.poll = sds_poll,			\
+	.ioctl = sds_ioctl,			\
+	COMPAT_OPS				\
+	.listen = sds_listen,			\
+	.shutdown = sds_shutdown,		\
+	.setsockopt = sds_setsockopt,		\
+	.getsockopt = sds_getsockopt,		\
+	.sendmsg = sds_sendmsg,			\
+	.recvmsg = sds_recvmsg,			\
+	.mmap = sock_no_mmap,			\
+}
 
-static struct proto_ops ops[ARRAY_SIZE(protos)] __ro_after_init;
+static const struct proto_ops ops[] = { SDS_OPS(PF_INET), SDS_OPS(PF_INET6) };
 static struct inet_protosw switches[ARRAY_SIZE(protos)];
 
-static int __init prepare_family(int index, int family)
+static int __init prepare_family(int index)
 {
 	struct proto *proto = &protos[index];
 
-	ops[index] = common_ops;
-	ops[index].family = family;
 	proto->owner = THIS_MODULE;
 	proto->init = sds_init;
 	proto->unhash = sds_unhash;
@@ -184,10 +185,10 @@ static int __init sds_module_init(void)
 	sds_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, WQ_MAX_ACTIVE);
 	if (!sds_wq)
 		return -ENOMEM;
-	ret = prepare_family(0, PF_INET);
+	ret = prepare_family(0);
 	if (ret)
 		goto err_wq;
-	ret = prepare_family(1, PF_INET6);
+	ret = prepare_family(1);
 	if (ret)
 		goto err_inet;
 	if (IS_REACHABLE(CONFIG_IPV6))

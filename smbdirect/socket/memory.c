@@ -18,8 +18,8 @@
 #define KILL_GRACE	(2 * HZ)
 
 static_assert(sizeof(struct smbdirect_socket_descriptor) == sizeof(struct smbdirect_descriptor));
-static_assert(SMBDIRECT_PEER_READS == SMBDIRECT_REMOTE_READ &&
-	      SMBDIRECT_PEER_WRITES == SMBDIRECT_REMOTE_WRITE);
+static_assert(SMBDIRECT_PEER_READS == SMBDIRECT_REMOTE_READ);
+static_assert(SMBDIRECT_PEER_WRITES == SMBDIRECT_REMOTE_WRITE);
 
 struct pinned {
 	struct smbdirect_region *region;

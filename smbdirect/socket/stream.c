@@ -194,13 +194,13 @@ int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 			ended |= flags & MSG_PEEK;
 			if (sds->rx_stalled)
 				sds_wake_pump(sds);
-		} else if (sds->rx_ended) {
-			return copied ?: sock_error(sk);
-		} else if (sk->sk_state != TCP_ESTABLISHED && sk->sk_state != TCP_SYN_SENT) {
-			return sock_error(sk) ?: -ENOTCONN;
-		} else {
-			ret = sds_wait_once(sk, &timeout);
+			continue;
 		}
+		if (sds->rx_ended)
+			return copied ?: sock_error(sk);
+		if (sk->sk_state != TCP_ESTABLISHED && sk->sk_state != TCP_SYN_SENT)
+			return sock_error(sk) ?: -ENOTCONN;
+		ret = sds_wait_once(sk, &timeout);
 	}
 	return copied ?: ret;
 }
@@ -223,7 +223,7 @@ __poll_t sds_stream_poll(struct sds_sock *sds, int state)
 	if (READ_ONCE(sds->rx_ended))
 		events |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP | EPOLLHUP;
 	if (READ_ONCE(sk->sk_shutdown) & SEND_SHUTDOWN || smbdirect_conn_error(sds->conn) ||
-	    data_race(sds_writable(sds)))
+	    data_race(sds_writable(sds)))	/* a change wakes us again */
 		events |= EPOLLOUT | EPOLLWRNORM;
 	return events;
 }

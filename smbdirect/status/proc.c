@@ -161,8 +161,10 @@ static void put_latency(struct seq_file *m, const char *name,
 
 static void put_counters(struct seq_file *m, const struct smbdirect_stats *stats)
 {
-#define PUT_COUNTER(member)	PUT(m, stats, member);
-	SMBDIRECT_COUNTERS(PUT_COUNTER)
+	const struct smbdirect_counter *counter;
+
+	for (counter = smbdirect_counters; counter->name; counter++)
+		seq_printf(m, " %s=%llu", counter->name, smbdirect_counter_in(stats, counter));
 	put_latency(m, "transfer_latency", &stats->transfer_latency);
 	put_latency(m, "keepalive_latency", &stats->keepalive_latency);
 }
@@ -185,15 +187,9 @@ static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
 
 static void put_quirks(struct seq_file *m, const struct smbdirect_quirks *quirks)
 {
-	const char *comma = "";
-
 	seq_puts(m, " quirks=\"");
-#define PUT_QUIRK(member)					\
-	if (quirks && quirks->member) {				\
-		seq_printf(m, "%s" #member, comma);		\
-		comma = ",";					\
-	}
-	SMBDIRECT_QUIRKS(PUT_QUIRK)
+	if (quirks)
+		smbdirect_quirks_show(m, quirks);
 	seq_putc(m, '"');
 }
 
