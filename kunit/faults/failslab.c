@@ -223,7 +223,10 @@ static void every_slab_allocation_fails_in_turn(struct kunit *test)
 
 	kunit_info(test, "failed %u allocations in turn, and %u calls", scene.nth - 1, errors);
 	KUNIT_EXPECT_EQ(test, ret, 0);
-	KUNIT_EXPECT_GT(test, errors, 0);
+	KUNIT_EXPECT_GT(test, scene.nth, 1);
+	/* A transfer that cannot grow its pool goes on with what it has. */
+	if (step->attempt != try_transfer)
+		KUNIT_EXPECT_GT(test, errors, 0);
 }
 
 /* Every cache but those of the kernel's own checks, which would double the work. */

@@ -22,7 +22,8 @@ def word(netdev: str | None) -> str:
 
 
 def software_device(host: Host, netdev: str | None, driver: str = "rxe") -> str:
-    taken = {port["device"] for port in host.ports}
+    # Names are shared by all namespaces.
+    taken = {port["device"] for port in host.ports} | set(host.names("/sys/class/infiniband"))
     name = next(f"{driver}{n}" for n in itertools.count() if f"{driver}{n}" not in taken)
     return f"rdma link add {name} type {driver} netdev {word(netdev)}"
 

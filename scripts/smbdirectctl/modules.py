@@ -117,7 +117,7 @@ def versions(host: Host) -> tuple[str | None, str | None, bool]:
     running = [host.read(f"/sys/module/smbdirect/{key}") for key in ("version", "srcversion")]
     on_disk = [host.output("modinfo", "-F", key, path).strip() if path else ""
                for key in ("version", "srcversion")]
-    differs = bool(path) and loaded(host, "smbdirect") and running != on_disk
+    differs = bool(path and (running[0] or loaded(host, "smbdirect"))) and running != on_disk
     return running[0] or None, on_disk[0] or None, differs
 
 

@@ -48,8 +48,9 @@ def find_daemon(host: Host) -> Daemon:
         # It may have been started in another folder.
         for path in (config, users):
             words = [in_full(word, path) for word in words]
-        stop = "ksmbd.control --shutdown" if modules.present(host, "ksmbd") else f"kill {pid}"
-        commands = [stop, "modprobe ksmbd", " ".join([DAEMON, *map(shell_word, words)])]
+        stop = (["ksmbd.control --shutdown"] if modules.present(host, "ksmbd")
+                else [f"kill {pid}", "modprobe ksmbd"])
+        commands = [*stop, " ".join([DAEMON, *map(shell_word, words)])]
     else:
         commands = ["echo hard >/sys/class/ksmbd-control/kill_server"] * left_over
         commands += ["modprobe ksmbd", DAEMON]

@@ -108,17 +108,17 @@ def test_admission_max_connections_per_peer(site):
 @everywhere
 def test_admission_max_memory_keeps_room_for_a_newcomer(site):
     greedy, newcomer, *rest = site.others
-    write(site.server, "max_memory", "32M")
+    write(site.server, "max_memory", "16M")
     outcome = site.ends.connect(site.server.address, [greedy] * 30, at_once=8)
     assert set(outcome) == {greedy, REFUSED}
     site.dial(*[greedy] * 4)
-    site.assert_refused(greedy, "max-memory", "max_memory is 32768 KiB")
+    site.assert_refused(greedy, "max-memory", "max_memory is 16384 KiB")
     crowd.assert_newcomer_mounts(site.client, site.server, newcomer)
 
     assert REFUSED in site.ends.connect(site.server.address, rest, at_once=8)
     site.dial(*rest)
-    assert 28 * MIB < budget(site.server)["memory"] <= 32 * MIB
-    site.assert_refused(newcomer, "max-memory", "max_memory is 32768 KiB")
+    assert 14 * MIB < budget(site.server)["memory"] <= 16 * MIB
+    site.assert_refused(newcomer, "max-memory", "max_memory is 16384 KiB")
     site.follow_doctor("max-memory", newcomer)
     assert site.dial(newcomer) == {newcomer: 1}
 

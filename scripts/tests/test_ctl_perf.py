@@ -173,7 +173,7 @@ def descriptor(length):
 
 def test_serve_drops_a_client_that_breaks_its_rules(checked):
     client, server = checked
-    bad = [b"short", header(ECHO, 0, magic=1), header(4, 0), header(ECHO, 64) + b"less",
+    bad = [b"short", header(ECHO, 0, magic=1), header(6, 0), header(ECHO, 64) + b"less",
            header(SEND, 0) + b"more", header(WRITE, 16), header(WRITE, 16) + bytes(17),
            header(WRITE, 0) + descriptor(16), header(READ, 17) + descriptor(16),
            header(WRITE, (8 << 20) + 1) + descriptor(1 << 30), header(WRITE, 16) + descriptor(16)]

@@ -126,7 +126,7 @@ static void path_tick(struct timer_list *timer)
 	conn->stats.round_trip_us = conn->queue->least_trip_us ?: conn->stats.round_trip_us;
 	conn->queue->least_trip_us = 0;
 
-	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->slots->share.tail +
+	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->slots->signs_of_life +
 		conn->transfers->completed + path->answers;
 	path->silent_ticks = signs == path->seen ? path->silent_ticks + 1 : 0;
 	path->seen = signs;

@@ -9,6 +9,7 @@
  */
 
 #include "../core/counters.h"
+#include "../core/quirks.h"
 #include "../core/trace.h"
 #include "send.h"
 #include "sg.h"
@@ -184,6 +185,9 @@ void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc)
 				   "an RDMA Write" : "a Send"))
 		return;
 
+	/* A Send that completes early shows life only if it had to wait for the peer. */
+	if (!conn->quirks->completes_early || ktime_get_ns() - slot->posted_ns > NSEC_PER_SEC)
+		conn->slots->signs_of_life++;
 	smbdirect_queue_note_round_trip(conn, slot->posted_ns, false);
 	smbdirect_slots_retire(conn, slot->place);
 	smbdirect_send_kick(conn, false);

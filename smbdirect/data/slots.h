@@ -41,6 +41,7 @@ struct smbdirect_slot {
 struct smbdirect_slots {
 	struct smbdirect_share share;
 	u32 taken;			/* and not yet posted */
+	u32 signs_of_life;		/* completions that the peer must have caused */
 	u64 payloads;			/* posted: fragments and Writes */
 	struct list_head posted;
 	struct smbdirect_pool pools[SMBDIRECT_SLOT_KINDS];
