@@ -11,7 +11,8 @@ endif
 header = $(firstword $(wildcard $(if $(RDMA_DIR),$(RDMA_DIR)/include/$(1)) $(srctree)/include/$(1)))
 probe = $(shell grep -qs '$(2)' $(call header,$(1)) /dev/null && echo -DSMBDIRECT_HAVE_$(3))
 
-ccflags-y += $(call probe,rdma/rdma_cm.h,rdma_restrict_node_type,RESTRICT_NODE_TYPE)
+subdir-ccflags-y += $(call probe,rdma/rdma_cm.h,rdma_restrict_node_type,RESTRICT_NODE_TYPE)
+subdir-ccflags-y += $(call probe,linux/net.h,struct sockaddr .vaddr,SIZED_SOCKADDR)
 subdir-ccflags-y += -I$(src)/include
 ccflags-y += -I$(src)/smbdirect
 

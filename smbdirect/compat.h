@@ -10,6 +10,10 @@
 #define kzalloc_obj(object, gfp)	kzalloc(sizeof(object), gfp)
 #endif
 
+#ifdef SMBDIRECT_HAVE_SIZED_SOCKADDR
+#define sockaddr_unsized		sockaddr
+#endif
+
 #ifdef SMBDIRECT_HAVE_RESTRICT_NODE_TYPE
 #define SMBDIRECT_CM_CAN_RESTRICT	true
 #else

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from .host import CACHE, ROOT, LabError, locked, run, say
 
+# Each with what its address adds to the mirror's.
+KERNEL_ARCHIVES = (("", "trixie"), ("", "trixie-backports"), ("-security", "trixie-security"))
+
 
 def wanted_packages(lists: list[Path]) -> list[str]:
     lines = (line for path in lists for line in path.read_text().splitlines())
@@ -50,7 +53,26 @@ def mirror() -> str:
     raise LabError("apt's sources name no Debian mirror; set SMBDIRECT_MIRROR to one")
 
 
-def unpack(package: str, suite: str | None, into: Path, needs: bool = False) -> None:
+def fetch_source(*arguments: str | Path) -> str:
+    uri = (os.environ.get("SMBDIRECT_MIRROR") or mirror()).rstrip("/")
+    archives = "\n".join(f"{uri}{suffix} {suite}" for suffix, suite in KERNEL_ARCHIVES)
+    state = CACHE / "apt-sources"
+    with locked(state):
+        return run("env", f"ARCHIVES={archives}", ROOT / "scripts/package/fetch-source", state,
+                   *arguments)
+
+
+def kernel_sources() -> dict[str, str]:
+    """Map each version of Linux on offer, the oldest first, to its latest source package."""
+    def numbers(found: tuple[str, str]) -> list[int]:
+        return list(map(int, re.findall(r"\d+", found[0])))
+
+    offers = re.findall(r"^(linux=(\d+\.\d+\.\d+)-\S+)$", fetch_source("--list", "linux"), re.M)
+    return {version: package for package, version in sorted(offers, key=numbers)}
+
+
+def unpack(package: str, suite: str | None, into: Path, needs: bool = False,
+           architecture: str = "") -> None:
     """Extract packages from a suite, or from the system's sources, without installing them.
 
     With `needs`, also all that they depend on: unless it is installed, or they are of a suite.
@@ -66,6 +88,9 @@ def unpack(package: str, suite: str | None, into: Path, needs: bool = False) -> 
                 f"deb {os.environ.get('SMBDIRECT_MIRROR') or mirror()} {suite} main\n")
             options += [f"-oDir::Etc::SourceList={apt}/sources.list",
                         "-oDir::Etc::SourceParts=/nonexistent", "-oDir::State::status=/dev/null"]
+        if architecture:
+            options += [f"-oAPT::Architecture={architecture}",
+                        f"-oAPT::Architectures={architecture}"]
         run("apt-get", *options, "update", check=bool(suite))
         if needs:
             plan = run("apt-get", *options, "--simulate", "--no-install-recommends", "install",

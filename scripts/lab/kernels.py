@@ -3,6 +3,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -13,15 +14,15 @@ from . import debian
 from .host import CACHE, JOBS, LabError, digest, environment, holds, locked, run, say
 
 CONFIGS = Path(__file__).with_name("config")
+CROSS_COMPILE = "aarch64-linux-gnu-"
 # Headers that are forced into one object of a kernel. Each says why.
 PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h"}
 
 
 @dataclass(frozen=True)
 class Series:
-    version: str
-    suite: str | None   # where Debian keeps its source, if not in the system's own suites
-    variable: str       # names a tree to use instead
+    version: str        # of a series, or of one release
+    variable: str = ""  # names a tree to use instead
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class Recipe:
     core_minutes: int
     prefaced: tuple[str, ...] = ()
     stock_smb: bool = True  # the kernel's own cifs, ksmbd and smbdirect: a sixth of the build
+    arch: str = "um"
 
 
-CURRENT = Series("7.3", "trixie-backports", "SMBDIRECT_LINUX")
-LTS = Series("6.12", None, "SMBDIRECT_LINUX_LTS")
+CURRENT = Series("7.3", "SMBDIRECT_LINUX")
+LTS = Series("6.12", "SMBDIRECT_LINUX_LTS")
 RECIPES = {
     "fast": Recipe(CURRENT, ("base",), 14),
     "checked": Recipe(CURRENT, ("base", "checked", "preempt"), 18, tuple(PREFACES),
@@ -49,13 +51,34 @@ class Kernel:
     name: str
     source: Path
     path: Path      # the build directory
+    arch: str = "um"
+
+    @property
+    def image(self) -> Path:
+        return self.path / ("linux" if self.arch == "um" else "arch/arm64/boot/Image")
+
+    @property
+    def variables(self) -> list[str]:
+        cross = [] if self.arch == "um" else [f"CROSS_COMPILE={CROSS_COMPILE}"]
+        return [f"ARCH={self.arch}", *cross]
 
     def has(self, option: str) -> bool:
         """Tell whether CONFIG_<option> is built in."""
         return f"\nCONFIG_{option}=y\n" in (self.path / ".config").read_text()
 
     def make(self, *arguments: str) -> list[str]:
-        return ["make", "-C", str(self.path), "ARCH=um", f"-j{JOBS}", *arguments]
+        return ["make", "-C", str(self.path), *self.variables, f"-j{JOBS}", *arguments]
+
+
+def choose(series: Series, offers: dict[str, str]) -> str:
+    """Return the latest package of a series. Backports moves on, so CURRENT may follow it."""
+    fitting = [package for version, package in offers.items()
+               if f"{version}.".startswith(f"{series.version}.")]
+    if not fitting and series == CURRENT:
+        fitting = list(offers.values())
+    if not fitting:
+        raise LabError("Debian's archive does not have it.")
+    return fitting[-1]
 
 
 def source(series: Series) -> Path:
@@ -65,33 +88,28 @@ def source(series: Series) -> Path:
             raise LabError(f"{series.variable}={named} is not a Linux source tree")
         return Path(named).resolve()
 
-    package = f"linux-source-{series.version}"
-    tree = CACHE / "src" / package
+    tree = CACHE / "src" / f"linux-source-{series.version}"
     with locked(tree):
         if not tree.exists():
-            say(f"fetching and unpacking {package} (170 MB, about a minute)")
-            partial = tree.with_name(f"{package}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
             try:
-                debian.unpack(package, series.suite, partial)
+                package = choose(series, debian.kernel_sources())
+                say(f"fetching and unpacking {package} (170 MB, about a minute)")
+                debian.fetch_source(package, tree)
             except LabError as error:
-                raise LabError(f"{error}\nCannot fetch {package}. Set {series.variable} to "
-                               f"a Linux {series.version} source tree.") from None
-            run("tar", "-xf", f"usr/src/{package}.tar.xz", cwd=partial)
-            (partial / package).rename(tree)
-            shutil.rmtree(partial)
+                remedy = series.variable and f" Set {series.variable} to its source tree."
+                raise LabError(f"{error}\nCannot fetch Linux {series.version}.{remedy}") from None
     return tree
 
 
 def configure(target: Kernel, wanted: str) -> None:
     target.path.mkdir(exist_ok=True)
     (target.path / "wanted.config").write_text(wanted)
-    run("make", "-C", target.source, "ARCH=um", f"O={target.path}",
+    run("make", "-C", target.source, *target.variables, f"O={target.path}",
         f"KCONFIG_ALLCONFIG={target.path}/wanted.config", "allnoconfig")
     got = (target.path / ".config").read_text().splitlines()
     latest = {line.partition("=")[0]: line for line in wanted.splitlines()}
     if lost := [line for line in latest.values()
-                if line.startswith("CONFIG_") and line not in got]:
+                if re.match("CONFIG_.*=[^n]", line) and line not in got]:
         raise LabError(f"{target.source} did not accept {', '.join(lost)}")
 
 
@@ -120,12 +138,20 @@ def kernel(name: str = "fast") -> Kernel:
     """Return a kernel from RECIPES, building it first if need be."""
     if name not in RECIPES:
         raise LabError(f"there is no kernel {name!r}; choose from {', '.join(RECIPES)}")
-    recipe = RECIPES[name]
+    return made(name, RECIPES[name])
+
+
+def wanted_config(recipe: Recipe) -> str:
+    return "".join((CONFIGS / f"{config}.config").read_text() for config in recipe.configs)
+
+
+def made(name: str, recipe: Recipe) -> Kernel:
     tree = source(recipe.series)
     users_tree = bool(os.environ.get(recipe.series.variable))
     target = Kernel(name, tree,
-                    CACHE / "kernels" / (f"{name}-{digest(tree)}" if users_tree else name))
-    wanted = "".join((CONFIGS / f"{config}.config").read_text() for config in recipe.configs)
+                    CACHE / "kernels" / (f"{name}-{digest(tree)}" if users_tree else name),
+                    recipe.arch)
+    wanted = wanted_config(recipe)
     stamp = target.path / "built.config"
     inputs = wanted + "".join(PREFACES[name].read_text() for name in recipe.prefaced)
 

@@ -7,7 +7,9 @@ PATH=$PATH:/usr/sbin:/sbin
 # The drivers that the set carries if they need an edit, as folders of $SOFTWARE_RDMA.
 DRIVERS='siw rxe'
 SOFTWARE_RDMA=drivers/infiniband/sw
-export DRIVERS SOFTWARE_RDMA
+# The series that the manual lists as booted or compiled.
+TRIED='6.12 6.16 6.17 6.18 6.19 7.0 7.1 7.2 7.3'
+export DRIVERS SOFTWARE_RDMA TRIED
 
 # module_of DRIVER
 module_of() {
@@ -36,6 +38,14 @@ kernel_version() {
 		"$kdir/include/generated/uapi/linux/version.h" | paste -sd .
 }
 
+# The tree with the kernel's include/linux, which distributions keep beside the generated part.
+kernel_headers() {
+	for tree in "$kdir" "$kdir/source" "$(dirname "$kdir")/source" \
+		"$(realpath "$kdir" | sed 's/-[a-z0-9]*$/-common/')"; do
+		[ ! -f "$tree/include/linux/uio.h" ] || { echo "$tree" && return; }
+	done
+}
+
 # Those of cifs and ksmbd that the kernel has.
 consumers() {
 	[ -z "$(config CIFS)" ] || echo cifs
@@ -47,11 +57,15 @@ exists() {
 	[ -e "$1" ]
 }
 
-# The version of the Debian package that a file came from, if it did.
-package_version() {
+# package_field FILE FORMAT: describe the Debian package that a file came from, if it did.
+package_field() {
 	owner=$(dpkg-query -S "$(realpath "$1")" 2>/dev/null || dpkg-query -S "$1" 2>/dev/null) ||
 		return 0
-	dpkg-query -W -f '${Version}' "${owner%%: *}"
+	dpkg-query -W -f "$2" "${owner%%: *}"
+}
+
+package_version() {
+	package_field "$1" "\${Version}"
 }
 
 # read_settings FILE: export what a shell script sets, however an editor has saved it.
@@ -75,5 +89,6 @@ refuse_other_owner() {
 	[ "$1" = dkms ] ||
 		die "'make install' has installed smbdirect for ${release:?}." \
 		    "Remove it first: make uninstall"
-	die "DKMS has installed smbdirect for $release." "Remove it first: apt remove smbdirect-dkms"
+	die "DKMS has installed smbdirect for $release." \
+	    "Remove it first: apt remove smbdirect-dkms, or make dkms-uninstall"
 }

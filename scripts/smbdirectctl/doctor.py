@@ -10,7 +10,7 @@ from .host import Host
 from .text import emit, shell_word
 
 HOSTS_OWN = ("modprobe", "rmmod", "apt", "dpkg-reconfigure", "make", "mokutil", "rdma link",
-             "echo")
+             "echo", "smbdirect-dkms")
 NAMESPACES_OWN = ("ip ", "rdma ", "sysctl ", "smbdirectctl ")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .finding import Finding, Level
 from .host import Host
+from .text import shell_word
 
 PACKAGE = "smbdirect-dkms"
 DKMS_KEY = "/var/lib/dkms/mok.pub"
@@ -66,8 +67,10 @@ def installed_transport(host: Host, name: str) -> Transport | None:
 
 def install(host: Host) -> tuple[str, list[str]]:
     if host.exists(f"/var/lib/dpkg/info/{PACKAGE}.list"):
-        return ("Build the package's modules for the running kernel; it says what is missing.",
+        return ("Build the package's modules; it says what is missing.",
                 [f"dpkg-reconfigure {PACKAGE}"])
+    if host.exists(f"/usr/lib/{PACKAGE}/step"):
+        return "Have DKMS build the modules; it says what is missing.", [f"{PACKAGE} update"]
     return ("The package builds smbdirect.ko, and cifs and ksmbd to use it. "
             "`make deb` in the source makes the package.", [f"apt install ./{PACKAGE}_*.deb"])
 
@@ -141,6 +144,31 @@ def check_set(host: Host) -> Iterator[Finding]:
         yield Finding("set", "warn", f"smbdirect {running} is loaded, but {version} is installed",
                       IN_USE, [" ".join(["rmmod", *users, "smbdirect"]),
                                " ".join(["modprobe -a smbdirect", *users])])
+
+
+def check_later_kernels(host: Host) -> Iterator[Finding]:
+    """Warn, before the reboot, of a kernel that would come up without the set."""
+    def order(release: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", release)]
+
+    def obstacle(folder: str) -> str:
+        if not host.exists(f"{folder}/load"):
+            return "it has none of our modules"
+        return host.output(f"{folder}/load", "--obstacle").strip()
+
+    running = host.read("/proc/sys/kernel/osrelease")
+    releases = host.names("/lib/modules")
+    folders = {release: f"/lib/modules/{release}/updates/smbdirect" for release in releases}
+    if not any(host.exists(f"{folder}/load") for folder in folders.values()):
+        return
+    for release, folder in folders.items():
+        if (order(release) > order(running) and host.exists(f"/lib/modules/{release}/modules.order")
+                and (reason := obstacle(folder))):
+            commands = (install(host)[1] if host.exists(f"/usr/lib/{PACKAGE}/step") else
+                        [f"make install KDIR={shell_word(f'/lib/modules/{release}/build')}"])
+            yield Finding("kernels", "warn", f"a reboot into Linux {release} would end SMB Direct: "
+                          f"{reason}", "Build the set for it first; that says what is missing.",
+                          commands)
 
 
 def check_driver(host: Host, name: str) -> Iterator[Finding]:
@@ -219,3 +247,4 @@ def check(host: Host) -> Iterator[Finding]:
             finding = replace(finding, advice=f"See `{blocker}` below.", commands=())
         yield finding
     yield from causes
+    yield from check_later_kernels(host)

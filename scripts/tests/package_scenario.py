@@ -8,6 +8,7 @@ Only the tests that boot compile cifs and ksmbd; for the others, make writes stu
 
 import ctypes
 import itertools
+import json
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ import pytest
 
 import lab
 import package_boot
+import package_readme
 from lab import debian, host
 from package_faults import Faults
 from package_system import SCRIPTS, System
@@ -29,6 +31,14 @@ USER_MODULE = """#include <linux/module.h>
 #include <smbdirect/smbdirect.h>
 void *used = smbdirect_conn_connect;
 MODULE_LICENSE("GPL");
+"""
+USER_DKMS = """PACKAGE_NAME=user
+PACKAGE_VERSION=1
+AUTOINSTALL=yes
+BUILT_MODULE_NAME=user
+DEST_MODULE_LOCATION=/updates
+MAKE="make -C $kernel_source_dir M=$dkms_tree/user/1/build KCFLAGS='-idirafter /usr/include' \\
+KBUILD_EXTRA_SYMBOLS=/lib/modules/$kernelver/updates/smbdirect/Module.symvers"
 """
 SIW_EDIT = """Give siw an edit, whatever its faults
 == fault
@@ -69,14 +79,15 @@ def private_mounts():
 @pytest.fixture
 def system(request, private_mounts, clone, tmp_path):
     suite = getattr(request, "param", "bookworm")
-    base = lab.CACHE / "package" / suite
+    base = lab.CACHE / "package" / suite.replace(" ", "-")
+    suite, *bare = suite.split()
     stamp = base.with_suffix(".made")
     recipe = host.digest((SCRIPTS / "make-root").read_bytes())
     with host.locked(base):
         if not host.holds(stamp, recipe):
             shutil.rmtree(base, ignore_errors=True)
             host.run("unshare", "--mount", SCRIPTS / "make-root", suite, base,
-                     os.environ.get("SMBDIRECT_MIRROR") or debian.mirror())
+                     os.environ.get("SMBDIRECT_MIRROR") or debian.mirror(), *bare)
             stamp.write_text(recipe)
     host.run("mount", "-t", "tmpfs", "tmpfs", tmp_path)
     for name in ("changes", "work", "root"):
@@ -86,7 +97,8 @@ def system(request, private_mounts, clone, tmp_path):
     deb, = clone.glob("build/*.deb")
     shutil.copy(deb, tmp_path / "root/smbdirect.deb")
     system = System(tmp_path / "root")
-    system.fake_builds()
+    if not bare:
+        system.fake_builds()
     yield system
     host.run("umount", "--recursive", tmp_path)
 
@@ -129,6 +141,24 @@ def test_upgrade_and_boot_with_signatures_enforced(system, released):
     system.run("dpkg --purge smbdirect-dkms")
     system.assert_stock(system.kernel)
     assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
+
+
+@pytest.mark.parametrize("system, number", [("bookworm bare", 12), ("trixie bare", 13)],
+                         indirect=["system"])
+def test_the_readme_leads_to_a_mount(system, number, clone):
+    """One guest is both hosts. Only the repository's address and the passwords are filled in."""
+    before, after = package_readme.commands((clone / "README.md").read_text(), number)
+    shutil.copytree(clone / ".git", system.root / "srv/smbdirect.git")
+    for path, text in package_readme.files(before, after).items():
+        system.write(path, text)
+    system.run(package_readme.TYPE_BEFORE, online=True)
+    system.kernel, = system.kernels()
+    system.assert_ours(system.kernel)
+    facts = system.boot("systemd.unit=test.target", init="/lib/systemd/systemd")
+    print(facts["typed"])
+    assert facts["status"] == "0"
+    assert facts["data"] == facts["served"] == facts["returned"]
+    assert re.search(r"client +connected +192.0.2.1:445 +rxe0", facts["typed"])
 
 
 @both_suites
@@ -224,6 +254,40 @@ def test_kernels_come_and_go(system):
     system.assert_ours(system.kernel)
 
 
+def test_a_module_that_needs_ours_builds_for_a_new_kernel(system):
+    system.write("real-core", "")
+    system.install()
+    for name, text in (("Kbuild", "obj-m := user.o\n"), ("user.c", USER_MODULE),
+                       ("dkms.conf", USER_DKMS)):
+        system.write(f"usr/src/user-1/{name}", text)
+    system.run("dkms add user/1")
+    second, _ = system.add_kernel("linux-headers-6.12-cloud-amd64")
+    assert system.run(f"modinfo -k {second} -F depends user") == "smbdirect"
+
+
+def test_an_upgrade_that_cannot_be_built_is_named_and_the_source_fetched(system):
+    def warnings():
+        system.write("tmp/osrelease", "6.12.0\n")
+        report = system.run("mount --bind /tmp/osrelease /proc/sys/kernel/osrelease; "
+                            "smbdirectctl doctor --json || true")
+        return [one["summary"] for one in json.loads(report)["findings"]
+                if one["check"] == "kernels"]
+
+    system.install()
+    assert not warnings()
+    system.run("dpkg -r linux-source-6.12; rm -r /var/lib/smbdirect-dkms/*")
+    second, output = system.add_kernel("linux-headers-6.12-cloud-amd64")
+    assert f"{second} {KEPT_OWN}" in output
+    system.assert_own_intact(second)
+    assert "/kernel/" in system.run(f"modinfo -k {second} -n cifs")
+    assert [second in summary for summary in warnings()] == [True]
+
+    system.run(re.search(r"On Debian, run: (.*)", output)[1], online=True)
+    system.assert_ours(second)
+    assert not warnings()
+    assert int(system.run("du -sm /var/lib/smbdirect-dkms").split()[0]) < 20
+
+
 def test_failures_leave_the_stock_modules(system):
     # The source package is newer than the kernel.
     system.shrink_source()
@@ -234,7 +298,7 @@ def test_failures_leave_the_stock_modules(system):
                      "Architecture: all\nMaintainer: none\nDescription: none\n")
         system.run(f"dpkg-deb -Znone -b /tmp/next /tmp/source-{'999' in version}.deb")
     assert_refused(system, "dpkg -i /tmp/source-True.deb; dpkg -i /smbdirect.deb",
-                   "source of Linux 6.12.999-1", "apt full-upgrade")
+                   "source of Linux 6.12.999-1", "smbdirect-dkms fetch")
 
     # The right source sets off another try, in which modprobe would take only a part of the set.
     system.write("etc/depmod.d/old.conf", "override cifs * kernel/fs/smb/client\n")
@@ -243,7 +307,7 @@ def test_failures_leave_the_stock_modules(system):
 
     # A consumer does not compile, after smbdirect.ko has.
     system.run("sed -i '1i #error on purpose' /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
-    assert_refused(system, "dpkg-reconfigure smbdirect-dkms", "The build failed", "make.log says")
+    assert_refused(system, "dpkg-reconfigure smbdirect-dkms", "do not build with")
     system.run("grep '#error on purpose' /var/lib/dkms/smbdirect/*/build/make.log")
     system.run("sed -i 1d /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
     system.run("dpkg-reconfigure smbdirect-dkms")
@@ -386,6 +450,8 @@ def test_upgrade_keeps_settings_and_source_and_adds_siw(system, released):
     assert "keeps its own siw" in system.install()
     system.assert_ours(system.kernel)
     assert before == kept() and not siw_stamp()
+    assert [path.name for path in system.root.glob("etc/kernel/*/*smbdirect*")] == 2 * [
+        "30-smbdirect"]
 
     system.write(f"usr/src/{system.module().replace('/', '-')}/smbdirect/consumers/edits/"
                  "siw-test.edit", SIW_EDIT)
@@ -412,3 +478,23 @@ def test_make_install_and_uninstall(system, clone):
     system.run(f"{make} uninstall")
     system.assert_stock(system.kernel)
     assert not system.run("find /usr/local -name '*smbdirect*'")
+
+
+def test_make_dkms_install_follows_kernels_until_it_is_undone(system, clone):
+    shutil.copytree(clone, system.root / "opt/smbdirect")
+    system.shrink_source()
+    for _ in range(2):
+        system.run("make -C /opt/smbdirect dkms-install")
+        system.assert_ours(system.kernel)
+    system.run("/usr/local/sbin/smbdirectctl --help; /usr/local/sbin/smbdirect-dkms update")
+    second, _ = system.add_kernel("linux-headers-6.12-cloud-amd64")
+    system.assert_ours(second)
+
+    system.run("make -C /opt/smbdirect dkms-uninstall")
+    for kernel in (system.kernel, second):
+        system.assert_stock(kernel)
+    assert not system.run("find /usr /etc/kernel /var/lib/dkms -name '*smbdirect*' "
+                          "! -path '*/linux-*'")
+    system.install()
+    assert "apt remove" in system.run("! make -C /opt/smbdirect dkms-uninstall")
+    system.assert_ours(system.kernel)

@@ -77,8 +77,9 @@ def trusting(certificate):
 class System:
     def __init__(self, root):
         self.root = root
-        self.kernel, = self.kernels()
-        self.prune()
+        if self.kernels():
+            self.kernel, = self.kernels()
+            self.prune()
         # The tests compile the same files many times.
         CCACHE.mkdir(exist_ok=True)
         self.write("etc/apt/apt.conf.d/50path", f'DPkg::Path "{PATH}";\n')
@@ -96,9 +97,11 @@ class System:
     def kernels(self):
         return {path.name.removeprefix("vmlinuz-") for path in self.root.glob("boot/vmlinuz-*")}
 
-    def run(self, command, status=0):
+    def run(self, command, status=0, online=False):
+        """Only a command that is online reaches Debian's archive."""
         done = subprocess.run(
-            ["unshare", "--net", "--pid", "--kill-child", f"--mount-proc={self.root}/proc",
+            ["unshare", *([] if online else ["--net"]), "--pid", "--kill-child",
+             f"--mount-proc={self.root}/proc",
              "sh", "-c", 'mount --bind "$0" "$1/mnt" && exec chroot "$1" sh -ec "$2"',
              CCACHE, self.root, command],
             env={"PATH": PATH, "DEBIAN_FRONTEND": "noninteractive", "CCACHE_DIR": "/mnt",

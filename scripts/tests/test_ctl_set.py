@@ -15,7 +15,8 @@ INSTALLED = {
 EDITS = f"{FOLDER[1:]}/edits.log"
 OWN_LOADED = {"sys/module/cifs/initstate": "live", "sys/module/siw/initstate": "live",
               EDITS: "applied siw-fault\n"}
-PACKAGE = {"var/lib/dpkg/info/smbdirect-dkms.list": "", f"{FOLDER[1:]}/from-dkms": ""}
+PACKAGE = {"var/lib/dpkg/info/smbdirect-dkms.list": "", f"{FOLDER[1:]}/from-dkms": "",
+           "usr/lib/smbdirect-dkms/step": ""}
 STALE = {f"{FOLDER}/load --obstacle": "the kernel has changed\n"}
 
 
@@ -40,6 +41,25 @@ def test_only_a_remedy_that_can_work_is_given(tmp_path, files, outputs, wanted):
 def test_an_earlier_release_in_memory_is_noticed(tmp_path, version, levels):
     host = FakeHost(tmp_path, {"sys/module/smbdirect/version": version}, INSTALLED)
     assert [finding.level for finding in modules.check_set(host)] == levels
+
+
+@pytest.mark.parametrize("later, files, outputs, commands", [
+    ("7.10.1", PACKAGE, {}, [["dpkg-reconfigure smbdirect-dkms"]]),
+    ("7.10.1", {"usr/lib/smbdirect-dkms/step": ""}, {}, [["smbdirect-dkms update"]]),
+    ("7.10.1", {}, {}, [["make install KDIR=/lib/modules/7.10.1/build"]]),
+    ("7.4", {"lib/modules/7.4/updates/smbdirect/load": ""}, {"/lib/modules/7.4/": "it is stale"},
+     [["make install KDIR=/lib/modules/7.4/build"]]),
+    ("7.4", {"lib/modules/7.4/updates/smbdirect/load": ""}, {}, []),
+    ("6.1.0", {}, {}, []),
+], ids=["package", "DKMS alone", "make install", "stale", "ready", "older"])
+def test_a_kernel_without_the_set_is_named_before_the_reboot(tmp_path, later, files, outputs,
+                                                             commands):
+    files = files | {"proc/sys/kernel/osrelease": "7.3\n", f"{FOLDER[1:]}/load": "",
+                     f"lib/modules/{later}/modules.order": ""}
+    found = [one for one in modules.check(FakeHost(tmp_path, files, outputs))
+             if one.check == "kernels"]
+    assert [list(one.commands) for one in found] == commands
+    assert all(later in one.summary for one in found)
 
 
 @pytest.mark.parametrize("edits, taint, levels", [

@@ -9,11 +9,13 @@ import sys
 import pytest
 
 import lab
-from lab import kernels
+from lab import host, kernels
 
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
+# Only earlier releases than the lab's need these: make matrix has them.
+EARLIER = {"cifs-failed-mount", "ksmbd-interfaces", "ksmbd-stop"}
 EDIT = """Free it once
 
 == sound: nothing is freed
@@ -95,4 +97,24 @@ def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
         assert first.returncode == second.returncode == 0, first.stderr + second.stderr
         assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(edits)
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
-    assert applied == {path.stem for path in GLUE + FAULTS}
+    assert applied == {path.stem for path in GLUE + FAULTS} - EARLIER
+
+
+def test_patches_pass_checkpatch_and_apply_in_order(tmp_path):
+    source, tree = kernels.source(kernels.CURRENT), tmp_path / "tree"
+    output = host.run("env", f"PYTHONPATH={lab.ROOT}/scripts", sys.executable, "-m",
+                      "package.patches", source, tmp_path)
+    assert "does not fit" not in output
+    patches = sorted(tmp_path.glob("*.patch"))
+    assert len(patches) == output.count("wrote ") > len(FAULTS) / 2
+    assert not host.run(source / "scripts/checkpatch.pl", "--no-tree", "--no-signoff", "--terse",
+                        "--no-summary", *patches)
+    for part in ("fs/smb", "drivers/infiniband/sw"):
+        shutil.copytree(source / part, tree / part)
+    for patch in patches:
+        assert "To reproduce" in patch.read_text() and "Signed-off-by" not in patch.read_text()
+        host.run("git", "apply", patch, cwd=tree)
+    # Once they are taken, none is left to write.
+    assert "wrote " not in host.run("env", f"PYTHONPATH={lab.ROOT}/scripts", sys.executable, "-m",
+                                    "package.patches", tree, tmp_path)
+    assert not list(tmp_path.glob("*.patch"))

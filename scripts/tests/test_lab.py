@@ -116,3 +116,11 @@ def test_kunit_results():
         "suite.good": (True, False), "suite.table": (False, False), "suite.absent": (True, True)}
     with pytest.raises(AssertionError, match="not ok 1 row"):
         cases["suite.table"].check()
+
+
+def test_the_source_follows_the_archive_when_backports_moves_on():
+    offers = {version: f"linux={version}-1" for version in ("6.12.9", "6.12.10", "7.30.1")}
+    assert lab.kernels.choose(lab.kernels.LTS, offers) == "linux=6.12.10-1"
+    assert lab.kernels.choose(lab.kernels.CURRENT, offers) == "linux=7.30.1-1"
+    with pytest.raises(lab.LabError, match="does not have it"):
+        lab.kernels.choose(lab.kernels.Series("6.12.1"), offers)

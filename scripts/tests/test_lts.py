@@ -2,6 +2,7 @@
 """Linux 6.12's cifs and ksmbd, rebuilt with the glue in smbdirect/consumers."""
 
 import re
+import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -95,6 +96,27 @@ def test_lts_consumers_name_our_version(ours):
     for name in ("cifs", "ksmbd"):
         assert host.run("modinfo", "-F", "smbdirect", ours.module(name)) == version != ""
         assert not host.run("modinfo", "-F", "smbdirect", lab.mainline(ours.kernel).module(name))
+
+
+@pytest.mark.parametrize("file, name, complaint", [
+    ("server/connection.h", "rdma_write", "has no member named .rdma_write."),
+    ("client/connect.c", "smbd_conn", "The edit cifs-connection does not fit"),
+], ids=["glue", "edit"])
+def test_lts_source_that_does_not_fit_is_refused_by_name(ours, tmp_path, file, name, complaint):
+    source = tmp_path / "linux"
+    for part in ("fs/smb", "fs/nls"):
+        shutil.copytree(ours.kernel.source / part, source / part)
+    for part in ("include", "scripts"):
+        (source / part).symlink_to(ours.kernel.source / part)
+    changed = source / "fs/smb" / file
+    changed.write_text(re.sub(rf"\b{name}\b", "renamed", changed.read_text()))
+    # The rest is slow to compile.
+    (source / "fs/smb/server/Makefile").write_text("obj-m := ksmbd.o\n"
+                                                   "ksmbd-y := transport_rdma.o\n")
+    with pytest.raises(lab.LabError, match=f"smbdirect: .*{complaint}"):
+        host.run(ours.root / "scripts/package/build-consumers", ours.kernel.path, source, ours.root,
+                 tmp_path / "out", "ARCH=um", "CONFIG_CIFS=")
+    assert not list(tmp_path.rglob("*.ko")) and not (tmp_path / "out/modules.list").exists()
 
 
 def test_lts_glue_passes_sparse_and_has_no_warning(ours):

@@ -3,6 +3,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 
@@ -29,6 +30,8 @@ def write(root, files):
 def headers(folder, version="6.12.122", **config):
     numbers = zip(("MAJOR", "PATCHLEVEL", "SUBLEVEL"), version.split("."))
     return write(folder / "headers", {
+        "include/linux/uio.h": "",
+        "include/linux/other.h" if version == "6.1.195" else "include/linux/unaligned.h": "",
         "include/config/auto.conf": "".join(
             f"CONFIG_{name}={value}\n" for name, value in (CONFIG | config).items() if value),
         "include/generated/utsrelease.h": f'#define UTS_RELEASE "{version}-test"\n',
@@ -87,25 +90,59 @@ def test_deb_has_the_module_s_version_and_a_tool_that_runs(deb, tmp_path):
     assert "doctor" in host.run(tmp_path / "usr/sbin/smbdirectctl", "--help")
 
 
+def test_deb_has_the_api_page_whole_and_hooks_that_run_before_dkms(deb, tmp_path):
+    host.run("dpkg-deb", "-x", deb, tmp_path)
+    page = host.run("zcat", tmp_path / "usr/share/doc/smbdirect-dkms/api.rst.gz")
+    for path in ("Documentation/examples/server.c", "include/smbdirect/smbdirect.h"):
+        assert " ".join((lab.ROOT / path).read_text().split()[-200:]) in " ".join(page.split())
+    for folder in (tmp_path / "etc/kernel").iterdir():
+        shutil.copy("/bin/true", folder / "dkms")
+        assert host.run("run-parts", "--test", folder).split()[1:] == [f"{folder}/dkms"]
+
+
 @pytest.mark.parametrize("version, config, remedy", [
     ("6.1.195", {}, "not supported.*apt install linux-image-6.12"),
-    ("6.12.121", {}, "not supported.*from 6.12.122"),
-    ("7.30.0", {}, "not supported"),
     ("6.12.122", {"INFINIBAND": ""}, "lacks the RDMA core.*CONFIG_INFINIBAND"),
     ("6.12.122", {"CIFS": "y"}, "built in.*CONFIG_CIFS=m"),
     ("7.3.8", {"SMBDIRECT": "y"}, "built in.*CONFIG_SMBDIRECT=m"),
     ("7.3.8", {"CIFS": "", "SMB_SERVER": ""}, "neither cifs nor ksmbd"),
-], ids=["6.1", "early 6.12", "7.30", "no RDMA", "cifs built in", "transport built in", "no SMB"])
+], ids=["6.1", "no RDMA", "cifs built in", "transport built in", "no SMB"])
 def test_unsuitable_kernel_is_refused(tmp_path, version, config, remedy):
     done = find_source(tmp_path, headers(tmp_path, version, **config), tree(tmp_path, version))
     assert done.returncode == 1 and not done.stdout
     assert re.search(remedy, done.stderr, re.DOTALL)
 
 
+@pytest.mark.parametrize("version", ["6.12.8", "6.14.11", "7.30.0"])
+def test_no_kernel_is_refused_for_its_number(tmp_path, version):
+    done = find_source(tmp_path, headers(tmp_path, version), tree(tmp_path, version))
+    assert done.stdout == f"{tmp_path}/linux\n", done.stderr
+
+
+def test_nothing_is_fetched_for_a_kernel_that_no_package_installed(tmp_path):
+    done = script("find-source", "--fetch", headers(tmp_path), tmp_path / "store")
+    assert done.returncode == 1 and "not from a Debian package" in done.stderr
+    assert not (tmp_path / "store").exists()
+
+
+def test_an_untested_series_is_named_when_it_is_installed(tmp_path):
+    for log, named in (("applied a\nuntested 7.30.0\n", True), ("applied a\n", False)):
+        modules = write(tmp_path / "set", {"cifs.ko": "", "edits.log": log})
+        done = script("install-set", headers(tmp_path), modules, DESTDIR=str(tmp_path / "root"))
+        assert (done.returncode, "never been tested" in done.stdout) == (0, named)
+
+
+def test_the_manual_lists_the_series_that_count_as_tested():
+    page = (lab.ROOT / "Documentation/install.rst").read_text().partition("\nKernels\n")[2]
+    listed = re.findall(r"^(\d+\.\d+)\S* .*? (?:Booted|Compiled)", page, re.MULTILINE)
+    tried = host.run("sh", "-c", '. "$0"; echo $TRIED', SCRIPTS / "common.sh")
+    assert set(listed) == set(tried.split())
+
+
 @pytest.mark.parametrize("source, remedy", [
     (lambda folder: tree(folder, "6.12.123"), "is the source of Linux 6.12.123.*KERNEL_SOURCE"),
     (lambda folder: tarball(folder, "6.12.123"), "is the source of Linux 6.12.123.*KERNEL_SOURCE"),
-    (lambda folder: folder / "absent", "is missing.*Install linux-source-6.12"),
+    (lambda folder: folder / "absent", "is missing.*Set KERNEL_SOURCE to the tree"),
     (lambda folder: folder, "not a Linux source tree.*Correct KERNEL_SOURCE"),
     (lambda folder: write(folder, {"bad": "text"}) / "bad", "Cannot unpack.*reinstall"),
 ], ids=["other tree", "other tarball", "none", "not a tree", "not a tarball"])
@@ -192,7 +229,7 @@ def test_the_rdma_stack_must_match_even_without_symbol_versions(tmp_path, folder
 @pytest.mark.parametrize("start, newline", [("", "\n"), ("", "\r\n"), ("\ufeff", "\r\n")],
                          ids=["clean", "CRLF", "BOM and CRLF"])
 def test_settings_mean_the_same_from_any_editor(tmp_path, start, newline):
-    text = re.sub(r"^#(?=\w+=)", "", (SCRIPTS / "debian/settings").read_text(), flags=re.MULTILINE)
+    text = re.sub(r"^#(?=\w+=)", "", (SCRIPTS / "settings").read_text(), flags=re.MULTILINE)
     text += '[ "$release" = 6.12 ] && RDMA_DIR=\n'
     (tmp_path / "settings").write_bytes((start + text.replace("\n", newline)).encode())
     done = subprocess.run(

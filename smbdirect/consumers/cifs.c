@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Linux 6.12's cifs on the public API. This takes the place of
+ * cifs before Linux 7.1, on the public API. This takes the place of
  * fs/smb/client/smbdirect.c; the edits in glue/ have the other changes.
  *
  * cifs registers memory and reads /proc while its reader thread may be
@@ -49,11 +49,12 @@ static void set_limits(struct smbd_connection *smbd,
 {
 	u32 io_size = smbdirect_upper_io_size(params, max(smbd_max_frmr_depth, 0));
 
-	smbd->socket.parameters = (struct smbdirect_socket_parameters) {
-		.max_fragmented_send_size = params->max_send_message,
-		.max_fragmented_recv_size = params->max_recv_message,
-		.max_read_write_size = io_size,
-	};
+	smbd->max_fragmented_send_size = params->max_send_message;
+	smbd->max_fragmented_recv_size = params->max_recv_message;
+	smbd->max_readwrite_size = io_size;
+	smbd->socket.parameters.max_fragmented_send_size = params->max_send_message;
+	smbd->socket.parameters.max_fragmented_recv_size = params->max_recv_message;
+	smbd->socket.parameters.max_read_write_size = io_size;
 	smbd->max_frmr_depth = DIV_ROUND_UP(io_size, PAGE_SIZE);
 	/* What is not offloaded has to fit in a message. */
 	smbd->rdma_readwrite_threshold =
@@ -104,6 +105,7 @@ static int open_conn(struct smbd_connection *smbd,
 		return PTR_ERR(conn);
 
 	set_limits(smbd, smbdirect_conn_params(conn));
+	glue_publish_limits(server, smbd);
 	smbd->prefixed = false;
 	set_conn(smbd, conn);
 	return 0;

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Takes the place of Linux 6.12's fs/smb/client/smbdirect.h. The names are
+ * Takes the place of fs/smb/client/smbdirect.h before Linux 7.1. The names are
  * those that the rest of cifs uses, down to the members that it reaches for.
  */
 #ifndef _SMBDIRECT_CONSUMERS_CIFS_H
 #define _SMBDIRECT_CONSUMERS_CIFS_H
 
 #include "cifsglob.h"
+#include "compat.h"
 
 #define cifs_rdma_enabled(server) ((server)->rdma)
 
@@ -16,18 +17,13 @@ extern int smbd_send_credit_target, smbd_receive_credit_max;
 extern int smbd_max_fragmented_recv_size, smbd_max_frmr_depth;
 extern int smbd_keep_alive_interval, rdma_readwrite_threshold;
 
-/* The ceilings on rsize and wsize. */
-struct smbdirect_socket_parameters {
-	u32 max_fragmented_send_size;
-	u32 max_fragmented_recv_size;
-	u32 max_read_write_size;
-};
-
 /* Lives as long as its server, through any number of connections. */
 struct smbd_connection {
+	/* The ceilings on rsize and wsize, in each place where some cifs looks. */
 	struct {
 		struct smbdirect_socket_parameters parameters;
 	} socket;
+	u32 max_fragmented_send_size, max_fragmented_recv_size, max_readwrite_size;
 	u32 max_frmr_depth;
 	u32 rdma_readwrite_threshold;
 
@@ -50,6 +46,12 @@ struct smbd_mr {
 		u32 length;
 	} *mr;
 };
+
+static inline const struct smbdirect_socket_parameters *
+smbd_get_parameters(struct smbd_connection *smbd)
+{
+	return &smbd->socket.parameters;
+}
 
 struct smbd_connection *smbd_get_connection(struct TCP_Server_Info *server,
 					    struct sockaddr *peer);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Linux 6.12's ksmbd on the public API. This takes the place of
+ * ksmbd before Linux 7.1, on the public API. This takes the place of
  * fs/smb/server/transport_rdma.c.
  *
  * One listener serves every fabric and both IP families. Its thread admits a
@@ -72,18 +72,20 @@ static void glue_shutdown(struct ksmbd_transport *t)
 	smbdirect_conn_shutdown(to_glue(t)->conn);
 }
 
+static void glue_free(struct ksmbd_transport *t)
+{
+	smbdirect_conn_put(to_glue(t)->conn);
+	kfree(to_glue(t));
+}
+
 /* Open files and oplocks may keep the transport, but not the hardware. */
 static void glue_disconnect(struct ksmbd_transport *t)
 {
 	settings_leave();
 	smbdirect_conn_close(to_glue(t)->conn);
 	ksmbd_conn_free(t->conn);
-}
-
-static void glue_free(struct ksmbd_transport *t)
-{
-	smbdirect_conn_put(to_glue(t)->conn);
-	kfree(to_glue(t));
+	if (!GLUE_KSMBD_FREES)
+		glue_free(t);
 }
 
 static const struct ksmbd_transport_ops glue_ops = {
@@ -93,7 +95,7 @@ static const struct ksmbd_transport_ops glue_ops = {
 	.rdma_write = glue_rdma_write,
 	.shutdown = glue_shutdown,
 	.disconnect = glue_disconnect,
-	.free_transport = glue_free,
+	GLUE_FREE_OPERATION(glue_free)
 };
 
 /* Takes over the connection, whatever happens. */
@@ -192,8 +194,10 @@ void ksmbd_rdma_stop_listening(void)
 	WRITE_ONCE(listener, NULL);
 }
 
+/* Some ksmbd call only this. */
 void ksmbd_rdma_destroy(void)
 {
+	ksmbd_rdma_stop_listening();
 }
 
 bool ksmbd_rdma_capable_netdev(struct net_device *netdev)
@@ -206,7 +210,7 @@ void init_smbd_max_io_size(unsigned int size)
 	max_io_size = clamp_val(size, SMBD_MIN_IOSIZE, SMBD_MAX_IOSIZE);
 }
 
-unsigned int get_smbd_max_read_write_size(void)
+unsigned int get_smbd_max_read_write_size(GLUE_IO_SIZE_PARAMETERS)
 {
 	return max_io_size;
 }

@@ -12,6 +12,7 @@
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 
+#include "compat.h"
 #include "upper.h"
 
 #include "glob.h"
@@ -72,15 +73,6 @@ static inline struct settings_host settings_host_of(const struct sockaddr_storag
 	return host;
 }
 
-static inline void *settings_address_in(struct ksmbd_conn *smb)
-{
-#if IS_ENABLED(CONFIG_IPV6)
-	return smb->inet6_addr;		/* inet_addr is its start */
-#else
-	return &smb->inet_addr;
-#endif
-}
-
 static inline unsigned int settings_count_from(const struct sockaddr_storage *peer)
 {
 	struct settings_host host = settings_host_of(peer);
@@ -88,8 +80,8 @@ static inline unsigned int settings_count_from(const struct sockaddr_storage *pe
 	unsigned int count = 0;
 
 	guard(rwsem_read)(&conn_list_lock);
-	hash_for_each_possible(conn_list, other, hlist, host.hash)
-		count += !memcmp(settings_address_in(other), &host.v6, host.size);
+	glue_for_each_like(other, host.hash)
+		count += !memcmp(glue_address_in(other), &host.v6, host.size);
 	return count;
 }
 
@@ -103,8 +95,7 @@ static inline bool settings_admit(struct smbdirect_conn *conn)
 	smbdirect_conn_getpeername(conn, &peer);
 	if (!settings_serve_interface(conn)) {
 		setting = "interfaces";
-	} else if (server_conf.max_ip_connections &&
-		   settings_count_from(&peer) >= server_conf.max_ip_connections) {
+	} else if (glue_ip_limit() && settings_count_from(&peer) >= glue_ip_limit()) {
 		setting = "max ip connections";
 	} else if (most && atomic_inc_return(&active_num_conn) > most) {
 		atomic_dec(&active_num_conn);
@@ -129,11 +120,11 @@ static inline void settings_enlist(struct ksmbd_conn *smb, struct smbdirect_conn
 
 	smbdirect_conn_getpeername(conn, &smb->peer_addr);
 	host = settings_host_of(&smb->peer_addr);
-	memcpy(settings_address_in(smb), &host.v6, host.size);
-	smb->inet_hash = host.hash;
+	memcpy(glue_address_in(smb), &host.v6, host.size);
+	glue_set_ipv6(smb, ipv6_mod_enabled());
 
 	guard(rwsem_write)(&conn_list_lock);
-	hash_add(conn_list, &smb->hlist, smb->inet_hash);
+	glue_enlist(smb, host.hash);
 }
 
 /* Wakes as often as a TCP reader does, for the freezer and for "deadtime". */

@@ -189,7 +189,7 @@ int perf_client_run(struct smbdirect_conn *conn, struct perf_run *run)
 	if (run->operation > PERF_WRITE)
 		return perf_check_run(conn, run);
 
-	client = kzalloc_obj(*client);
+	client = kzalloc_obj(*client, GFP_KERNEL);
 	if (!client)
 		return -ENOMEM;
 	client->conn = conn;

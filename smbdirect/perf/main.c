@@ -100,7 +100,7 @@ static int perf_open(struct inode *inode, struct file *file)
 	if (!capable(CAP_NET_ADMIN))
 		return -EPERM;
 
-	pf = kzalloc_obj(*pf);
+	pf = kzalloc_obj(*pf, GFP_KERNEL);
 	if (!pf)
 		return -ENOMEM;
 	mutex_init(&pf->lock);

@@ -10,6 +10,7 @@
 
 #include <smbdirect/smbdirect.h>
 
+#include "../compat.h"
 #include "ioctl.h"
 
 #define PERF_MAGIC		0x31465250	/* "PRF1" */

@@ -279,7 +279,7 @@ struct perf_server *perf_server_start(struct net *net,
 	if (is_wildcard(addr))
 		return ERR_PTR(-EDESTADDRREQ);
 
-	server = kzalloc_obj(*server);
+	server = kzalloc_obj(*server, GFP_KERNEL);
 	if (!server)
 		return ERR_PTR(-ENOMEM);
 	mutex_init(&server->lock);

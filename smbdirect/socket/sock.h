@@ -22,6 +22,8 @@
 #include <smbdirect/smbdirect.h>
 #include <uapi/smbdirect/socket.h>
 
+#include "../compat.h"
+
 #define SDS_PREFIX	4
 
 union sds_addr {
