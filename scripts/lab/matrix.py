@@ -61,7 +61,7 @@ def prepared(version: str) -> Kernel:
         if not holds(stamp, inputs):
             kernels.configure(kernel, wanted)
             run(*kernel.make("modules_prepare"))
-            names = run("grep", "-rhoP", "--include=*.[chS]",
+            names = run("grep", "-rhoP", "--include=*.[chS]", "--exclude-dir=smbdirect",
                         r"\bEXPORT_\w*SYMBOL\w*\(\s*\K\w+", *EXPORTERS, cwd=kernel.source).split()
             (kernel.path / "Module.symvers").write_text("".join(
                 f"0x00000000\t{name}\tvmlinux\tEXPORT_SYMBOL\t\n"

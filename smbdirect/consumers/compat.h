@@ -16,7 +16,7 @@
 
 #ifdef GLUE_HAVE_COMMON_TYPES
 #include "../common/smbdirect/smbdirect.h"
-#else
+#elif !__has_include(<linux/smbdirect.h>)
 struct smbdirect_socket_parameters {
 	u32 max_fragmented_send_size;
 	u32 max_fragmented_recv_size;
