@@ -2,18 +2,35 @@
 """The longer runs against smbd: make test-samba."""
 
 import re
+import tempfile
 
 import pytest
 
 import lab
-from lab import samba, smb
+from lab import debian, host, samba, smb
 from test_samba import OPTIONS, exchange, samba_site
 
 SUITES = ("read", "rw", "compound", "credits", "lock", "notify", "session", "connect", "create",
           "dir", "getinfo", "rename", "sharemode", "compound_find")
 # Random reads and writes of odd sizes, each checked against what was written.
 VERIFY = ("fio --name=verify --directory={} --size=8M --rw=randrw --bsrange=700-300k "
-          "--bs_unaligned --verify=crc32c --verify_backlog=16 --verify_state_save=0 --ioengine={}")
+          "--bs_unaligned --verify=crc32c --verify_backlog=16 --verify_state_save=0")
+
+
+def fsx(client, mount, options):
+    """Debian has no package of fsx, but the source of OpenAFS carries it."""
+    program = lab.CACHE / "fsx/fsx"
+    with host.locked(program):
+        if not program.exists():
+            with tempfile.TemporaryDirectory() as folder:
+                package = re.findall(r"openafs=\S+", debian.fetch_source("--list", "openafs"))[0]
+                debian.fetch_source(package, f"{folder}/tree")
+                host.run("gcc", "-O2", "-w", "-include", "stdint.h", "-include", "time.h",
+                         "-o", program, f"{folder}/tree/src/tests/fsx.c")
+    # Without a cache, a mapping and a write do not see each other.
+    unmapped = "-R -W" * ("cache=none" in options)
+    assert "A-OK" in client.out(f"{program} -q -N 600 -l 2000000 -o 300000 -P /tmp {unmapped} "
+                                f"{mount}/fsx && rm {mount}/fsx", 600)
 
 
 @pytest.mark.parametrize("driver", ["rxe", "siw"])
@@ -22,9 +39,9 @@ def test_every_pairing(client, driver):
     with samba_site(client, driver) as site:
         for options in OPTIONS:
             exchange(site, options, (0, 1, 1339, 4097, 9_437_201, 64 << 20))
-        for options, engine in (("cache=strict", "psync"), ("cache=none", "psync")):
-            with site.mounted(options) as mount:
-                site.client.run(VERIFY.format(mount, engine), 300)
+            small = ",rsize=131072" * (options == "seal" and client == "mainline")
+            with site.mounted(options + small) as mount:
+                fsx(site.client, mount, options)
         site.assert_clean()
 
 
@@ -35,7 +52,8 @@ def test_multichannel(client, driver):
     with samba_site(client, driver, settings=settings) as site:
         with site.mounted("multichannel,max_channels=2,cache=none") as mount:
             lab.wait_for(lambda: len(smb.connections(site.server)) == 2, "a second channel")
-            site.client.run(VERIFY.format(mount, "psync"), 300)
+            site.client.run(VERIFY.format(mount), 300)
+            fsx(site.client, mount, "cache=none")
             assert all(int(one["rdma_read_bytes"]) for one in smb.connections(site.server))
             assert not site.client.out("ss -Htn dport = 445")
 
