@@ -54,6 +54,8 @@ static void transfer_outlasts_a_qp_that_will_not_stop(struct kunit *test)
 	struct fx_worker *reader;
 
 	KUNIT_ASSERT_EQ(test, await_registrations(pair.server), 0);
+	/* So that the completion which is held can only be the Read's. */
+	KUNIT_ASSERT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
 	seam_hold_completions(SEAM_CLIENT, 0);
 	reader = fx_spawn(test, run_read, &job, sizeof(job));
 	fx_wait_until(test, seam_count(SEAM_RW_CONTEXTS) && seam_count(SEAM_HELD_COMPLETIONS));

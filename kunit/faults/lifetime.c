@@ -144,7 +144,8 @@ static void listener_stops_with_peers_in_every_state(struct kunit *test)
 
 	seam_hold_event(ib ? BOTH_SIDES : SEAM_SERVER, RDMA_CM_EVENT_ESTABLISHED);
 	negotiating = spawn_connect(test, fx_address(test), &small);
-	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS) == 1 + ib);
+	/* The server's event for the connection before can be late enough to be held too. */
+	fx_wait_until(test, seam_count(SEAM_HELD_EVENTS) >= 1 + ib);
 
 	fx_close_listener(test, listener);
 	seam_hold_event(0, 0);

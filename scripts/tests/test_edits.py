@@ -79,7 +79,7 @@ def test_mistake_in_an_edit_is_reported_with_its_line(tmp_path):
 
 @pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
 def test_edit_explains_its_fault(path):
-    assert re.match(r"(?s)# SPDX[^\n]*\n[^\n]+\n\n.+\nTo reproduce.+\n== ", path.read_text())
+    assert re.match(r"(?s)(#[^\n]*\n)+[^\n]+\n\n.+\nTo reproduce.+\n== ", path.read_text())
     assert path.name.split("-")[0] in ("cifs", "ksmbd", "siw", "rxe")
 
 

@@ -16,7 +16,7 @@
 
 #ifdef GLUE_HAVE_COMMON_TYPES
 #include "../common/smbdirect/smbdirect.h"
-#elif !__has_include(<linux/smbdirect.h>)
+#elif !__has_include("linux/smbdirect.h")
 struct smbdirect_socket_parameters {
 	u32 max_fragmented_send_size;
 	u32 max_fragmented_recv_size;
@@ -32,7 +32,7 @@ struct smbdirect_socket_parameters {
 	(server)->rdma_readwrite_threshold = (smbd)->rdma_readwrite_threshold;		\
 } while (0)
 #else
-#define glue_publish_limits(server, smbd) do {} while (0)
+#define glue_publish_limits(server, smbd) ((void)(server), (void)(smbd))
 #endif
 
 /* ksmbd's transport interface. */
@@ -71,8 +71,8 @@ void ksmbd_rdma_stop_listening(void);
 	hash_add(conn_list, &(smb)->hlist, (smb)->inet_hash);				\
 } while (0)
 #else
-#define glue_for_each_like(smb, hash)	list_for_each_entry(smb, &conn_list, conns_list)
-#define glue_enlist(smb, hash)		do {} while (0)
+#define glue_for_each_like(smb, ...)	list_for_each_entry(smb, &conn_list, conns_list)
+#define glue_enlist(smb, hash)		((void)(smb), (void)(hash))
 #endif
 
 /*
@@ -81,7 +81,7 @@ void ksmbd_rdma_stop_listening(void);
  */
 #ifndef GLUE_HAVE_IP_LIMIT
 #define glue_ip_limit()			0
-#define glue_address_in(smb)		(&(struct in6_addr){})
+#define glue_address_in(smb)		((void)(smb), &(struct in6_addr){})
 #elif IS_ENABLED(CONFIG_IPV6)
 #define glue_ip_limit()			(server_conf.max_ip_connections)
 #define glue_address_in(smb)		((smb)->inet6_addr)	/* inet_addr is its start */
@@ -93,7 +93,7 @@ void ksmbd_rdma_stop_listening(void);
 #ifdef GLUE_HAVE_IS_IPV6
 #define glue_set_ipv6(smb, value)	((smb)->is_ipv6 = (value))
 #else
-#define glue_set_ipv6(smb, value)	do {} while (0)
+#define glue_set_ipv6(smb, value)	((void)(smb), (void)(value))
 #endif
 
 #endif /* _SMBDIRECT_CONSUMERS_COMPAT_H */
