@@ -20,7 +20,7 @@ cd /results
 modprobe -a dummy rdma_rxe
 ip link add test0 up mtu 4200 type dummy
 ip address add 192.0.2.1/24 dev test0
-until ss -Hltn | grep -q test0:445; do sleep 1; done
+until ss -Hltn | grep -q ':445 '; do sleep 1; done
 systemctl is-active srv-mounted.mount >mount.before
 rdma link add rxe0 type rxe netdev test0
 systemctl start srv-mounted.mount smbd.service

@@ -25,12 +25,15 @@ def fsx(client, mount, options):
             with tempfile.TemporaryDirectory() as folder:
                 package = re.findall(r"openafs=\S+", debian.fetch_source("--list", "openafs"))[0]
                 debian.fetch_source(package, f"{folder}/tree")
+                # Linux wants each mapping to be shared or private.
+                host.run("sed", "-i", "s/PROT_READ, MAP_FILE,/PROT_READ, MAP_SHARED,/",
+                         f"{folder}/tree/src/tests/fsx.c")
                 host.run("gcc", "-O2", "-w", "-include", "stdint.h", "-include", "time.h",
                          "-o", program, f"{folder}/tree/src/tests/fsx.c")
     # Without a cache, a mapping and a write do not see each other.
     unmapped = "-R -W" * ("cache=none" in options)
-    assert "A-OK" in client.out(f"{program} -q -N 600 -l 2000000 -o 300000 -P /tmp {unmapped} "
-                                f"{mount}/fsx && rm {mount}/fsx", 600)
+    assert "A-OK" in client.out(f"cd {mount}; {program} -q -c 50 -N 600 -l 2000000 -o 300000 "
+                                f"-P /tmp {unmapped} fsx; rm fsx", 600)
 
 
 @pytest.mark.parametrize("driver", ["rxe", "siw"])
