@@ -149,8 +149,10 @@ def test_verdict_agrees_with_the_mount(name):
         finding = only([one for one in said if re.search(setup.words, str(one))], check=setup.fault)
         if setup.remedy:
             apply(guest, finding["commands"])
-            if setup.fault == "config":
-                apply(guest, only(complaints(guest), check="listeners")["commands"])
+            # If the daemon has given up by then, starting it is a finding of its own.
+            for one in complaints(guest) if setup.fault == "config" else ():
+                if one["check"] == "listeners":
+                    apply(guest, one["commands"])
             settle(guest)
             assert works(guest, setup)
 
