@@ -97,7 +97,7 @@ static void card_without_local_inv_keeps_its_connection(struct kunit *test)
 	int i;
 
 	/* rdma_rw's own MRs need one. */
-	if (!fx_run("grep -q Y /sys/module/ib_core/parameters/force_mr"))
+	if (!fx_run("grep -q ib_core.force_mr /proc/cmdline"))
 		pose_as(test, RDMA_DRIVER_UNKNOWN);
 	else
 		pose_as(test, RDMA_DRIVER_HNS);

@@ -265,7 +265,7 @@ def test_a_module_that_needs_ours_builds_for_a_new_kernel(system):
     assert system.run(f"modinfo -k {second} -F depends user") == "smbdirect"
 
 
-def test_an_upgrade_that_cannot_be_built_is_named_and_the_source_fetched(system):
+def test_an_upgrade_that_cannot_be_built_is_named_before_the_reboot(system):
     def warnings():
         system.write("tmp/osrelease", "6.12.0\n")
         report = system.run("mount --bind /tmp/osrelease /proc/sys/kernel/osrelease; "
@@ -275,16 +275,24 @@ def test_an_upgrade_that_cannot_be_built_is_named_and_the_source_fetched(system)
 
     system.install()
     assert not warnings()
-    system.run("dpkg -r linux-source-6.12; rm -r /var/lib/smbdirect-dkms/*")
+    system.run("mv /var/lib/smbdirect-dkms /kept; dpkg -r linux-source-6.12")
     second, output = system.add_kernel("linux-headers-6.12-cloud-amd64")
     assert f"{second} {KEPT_OWN}" in output
     system.assert_own_intact(second)
     assert "/kernel/" in system.run(f"modinfo -k {second} -n cifs")
     assert [second in summary for summary in warnings()] == [True]
 
-    system.run(re.search(r"On Debian, run: (.*)", output)[1], online=True)
+    system.run("mv -T /kept /var/lib/smbdirect-dkms; dpkg-reconfigure smbdirect-dkms")
     system.assert_ours(second)
     assert not warnings()
+
+
+@trixie
+def test_the_source_is_fetched_by_the_command_that_is_named(system):
+    output = system.run("dpkg -r linux-source-7.3; dpkg -i /smbdirect.deb")
+    system.assert_stock(system.kernel)
+    system.run(re.search(r"On Debian, run: (.*)", output)[1], online=True)
+    system.assert_ours(system.kernel)
     assert int(system.run("du -sm /var/lib/smbdirect-dkms").split()[0]) < 20
 
 
