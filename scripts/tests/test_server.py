@@ -92,6 +92,14 @@ def test_rdma_and_tcp_share_max_connections(guest):
         assert admitted(guest, "rdma")
 
 
+def test_one_address_leaves_room_under_max_connections(guest):
+    with serving(guest, "max connections = 5"):
+        assert all(admitted(guest, "rdma") for _ in range(4))
+        with refusal(guest, "max connections"):
+            assert not admitted(guest, "rdma")
+        assert admitted(guest, "rdma", NEIGHBOUR)
+
+
 def test_rdma_and_tcp_share_max_ip_connections(guest):
     symbols = host.run("nm", guest.build.module("ksmbd"))
     offset = int(re.search(r"^(\w+) B server_conf$", symbols, re.MULTILINE)[1], 16)

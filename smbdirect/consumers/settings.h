@@ -88,16 +88,18 @@ static inline unsigned int settings_count_from(const struct sockaddr_storage *pe
 /* Return: whether @conn may be served. If so, it has a place until settings_leave(). */
 static inline bool settings_admit(struct smbdirect_conn *conn)
 {
-	unsigned int most = server_conf.max_connections;
+	unsigned int most = server_conf.max_connections, held;
 	struct sockaddr_storage peer;
 	const char *setting;
 
 	smbdirect_conn_getpeername(conn, &peer);
+	held = settings_count_from(&peer);
 	if (!settings_serve_interface(conn)) {
 		setting = "interfaces";
-	} else if (glue_ip_limit() && settings_count_from(&peer) >= glue_ip_limit()) {
+	} else if (glue_ip_limit() && held >= glue_ip_limit()) {
 		setting = "max ip connections";
-	} else if (most && atomic_inc_return(&active_num_conn) > most) {
+	} else if (most && atomic_inc_return(&active_num_conn) + held / 4 > most) {
+		/* No firewall stops a crowd from one address, so that has to leave room. */
 		atomic_dec(&active_num_conn);
 		setting = "max connections";
 	} else {
