@@ -50,7 +50,7 @@ def test_1000_from_one_address_leave_room_for_others(memory):
             outcome = ends.connect(server.address, [stranger] * 1000, at_once=8)
             tell(server, outcome)
             # Those past its own limit, ksmbd ends as soon as they are up.
-            assert set(outcome) <= {stranger, REFUSED}
+            assert set(outcome) <= {stranger, REFUSED, "Connection reset by peer"}
             assert 50 < crowd.budget(server)["connections"] < 200
             crowd.assert_writable(client, smb.MOUNT)
             crowd.assert_newcomer_mounts(client, server, newcomer)
