@@ -29,7 +29,11 @@ def hosts(memory, settings=()):
             crowd.assert_writable(client, path)
             assert records(client, "connections")[0]["id"] in before, "the mount reconnected"
         assert "Out of memory" not in server.log() and "oom-killer" not in server.log()
-        assert len(log_lines(server)) <= 11 * (1 + (time.monotonic() - began) // 60)
+        # What ksmbd turns away is logged at the kernel's usual rate, as it is for TCP.
+        lines, seconds = log_lines(server), time.monotonic() - began
+        by_ksmbd = sum("ksmbd refused it" in line or "suppressed" in line for line in lines)
+        assert by_ksmbd <= 11 * (1 + seconds // 5)
+        assert len(lines) - by_ksmbd <= 10 * (1 + seconds // 60)
         ends.close()
         crowd.await_empty(server)
 
