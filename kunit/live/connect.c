@@ -243,6 +243,7 @@ static void accept_waits_as_long_as_it_is_told(struct kunit *test)
 {
 	struct smbdirect_listener *listener = fx_listen(test, NULL);
 	unsigned long start = jiffies;
+	struct smbdirect_conn *conn;
 	struct fx_worker *worker;
 
 	KUNIT_EXPECT_EQ(test, PTR_ERR(smbdirect_listener_accept(listener, 0)), -EAGAIN);
@@ -255,8 +256,11 @@ static void accept_waits_as_long_as_it_is_told(struct kunit *test)
 
 	/* The worker closes at once, perhaps before our connect has returned. */
 	worker = fx_spawn_acceptor(test, listener);
-	fx_connect_error(&init_net, NULL, fx_address(test), NULL);
+	conn = smbdirect_conn_connect(&init_net, NULL, fx_address(test), NULL);
+	/* Stay until then: one that has left with nothing said is not accepted. */
 	KUNIT_EXPECT_EQ(test, fx_join(test, worker), 0);
+	if (!IS_ERR(conn))
+		smbdirect_conn_close(conn);
 }
 
 /* On siw, the stream's end can overtake the rejection. */

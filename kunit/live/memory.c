@@ -155,7 +155,6 @@ static struct {
 	struct task_struct *task;
 	atomic_t count;
 	unsigned long site;
-	u32 window;
 } watch;
 
 static void note_allocation(unsigned long site)
@@ -233,7 +232,7 @@ static void steady_load_stops_allocating(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	const int rounds = 30, burst = 12;
-	int round, i;
+	int round, i, allocating = 0;
 
 	start_watching(test);
 	for (round = 0; round < 2 * rounds; round++) {
@@ -244,12 +243,11 @@ static void steady_load_stops_allocating(struct kunit *test)
 		for (i = 0; i < burst; i++)
 			KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 1000, i), 0);
 		fx_ping(test, pair.server, pair.client);
-		/* On siw the window follows the rate, which a busy host makes uneven. */
-		if (round >= rounds && fx_stat(pair.server, recv_credit_target) != watch.window)
-			atomic_set(&watch.count, 0);
-		watch.window = fx_stat(pair.server, recv_credit_target);
+		if (round >= rounds)
+			allocating += !!atomic_xchg(&watch.count, 0);
 	}
-	KUNIT_EXPECT_LT(test, atomic_read(&watch.count), rounds * burst / 2);
+	/* A busy host makes the rate uneven, so a late peak may still grow a pool or the window. */
+	KUNIT_EXPECT_LT(test, allocating, rounds / 2);
 }
 #else
 static void messages_allocate_nothing(struct kunit *test)
