@@ -15,7 +15,6 @@ from .kernels import Kernel, Recipe, Series
 OLDEST = (6, 12)
 BOOTED = ("6.12", "6.18", "7.0", "7.2", "7.3")
 WAYS = ("cache=strict", "cache=none", "sign", "seal")
-SIZE = 5_000_001
 EXPORTERS = ("arch/um", "arch/x86/um", "arch/x86/lib", "crypto", "drivers/base", "drivers/char",
              "drivers/infiniband/core", "fs", "init", "kernel", "lib", "mm", "net", "security")
 # Those that a macro exports, or that User-Mode Linux renames.
@@ -81,17 +80,12 @@ def compile_set(kernel: Kernel, copy: Path) -> None:
         raise LabError(output)
 
 
-def copy_both_ways(client: Guest, server: Guest, way: str) -> None:
-    server.run(f"cd {smb.SHARE}; rm -f up down; head -c {SIZE} /dev/urandom >down")
+def try_mount(client: Guest, server: Guest, way: str) -> None:
     with smb.mounted(client, server.address, way) as path:
-        client.run(f"head -c {SIZE} /dev/urandom >/tmp/up; cp /tmp/up {path}; sync {path}/up")
-        seen = client.out(f"sha256sum /tmp/up {path}/down").split()[::2]
-        served = smb.checksums(server, smb.SHARE)
-        if seen != [served["up"], served["down"]]:
-            raise LabError(f"with {way}, the checksums differ")
+        smb.copy_both_ways(client, server, path)
         direct = ("rdma_read_bytes", "rdma_write_bytes")
         for counter in direct if way.startswith("cache=") else ("sent_bytes", "recv_bytes"):
-            if (moved := smb.total(server, counter)) < SIZE - 4096:
+            if (moved := smb.total(server, counter)) < smb.COPIED - 4096:
                 raise LabError(f"with {way}, {counter} is only {moved}")
         if "SMBDirect" not in client.out("cat /proc/fs/cifs/DebugData"):
             raise LabError("DebugData does not show the connection")
@@ -104,7 +98,7 @@ def mount_in_both_roles(modules: Build) -> None:
             for client, server in (guests, guests[::-1]):
                 ksmbd = smb.Server(server)
                 for way in WAYS:
-                    copy_both_ways(client, server, way)
+                    try_mount(client, server, way)
                 ksmbd.stop()
             guests[0].assert_clean()
 

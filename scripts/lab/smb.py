@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .guests import Guest, Process, Result
-from .host import wait_for
+from .host import LabError, wait_for
 
 # A real account: ksmbd cannot sign or seal for a guest login.
 USER = "root"
 PASSWORD = "lab-only"
 SHARE = "/tmp/share"
 MOUNT = "/mnt/share"
+COPIED = 5_000_001  # bytes each way, in copy_both_ways()
 
 
 class Server:
@@ -89,3 +90,13 @@ def checksums(guest: Guest, folder: str) -> dict[str, str]:
     """Return the SHA-256 of each file in a folder, by name."""
     lines = guest.out(f"cd {folder}; sha256sum -- *", 300).splitlines()
     return {name: checksum for checksum, name in map(str.split, lines)}
+
+
+def copy_both_ways(client: Guest, server: Guest, path: str) -> None:
+    """Send a new file to the share that is mounted at the path, and read another from it."""
+    client.run(f"head -c {COPIED} /dev/urandom >/tmp/up; cp /tmp/up {path}; sync {path}/up")
+    server.run(f"cd {SHARE}; rm -f down; head -c {COPIED} /dev/urandom >down")
+    seen = client.out(f"sha256sum /tmp/up {path}/down").split()[::2]
+    served = checksums(server, SHARE)
+    if seen != [served["up"], served["down"]]:
+        raise LabError(f"the files on {path} differ from the server's")

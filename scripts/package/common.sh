@@ -22,6 +22,13 @@ die() {
 	exit 1
 }
 
+# pack_sources TOP PATH...: write a tar of these, without what was built in them.
+pack_sources() {
+	tar -c --exclude='.*' --exclude='*.o' --exclude='*.ko' --exclude='*.mod' \
+		--exclude='*.mod.c' --exclude=modules.order --exclude=Module.symvers \
+		--exclude=__pycache__ -C "$@"
+}
+
 # The value of CONFIG_$1: y, m or nothing.
 config() {
 	sed -n "s/^CONFIG_$1=//p" "${kdir:?}/include/config/auto.conf"

@@ -13,7 +13,6 @@ from lab import consumers, host, smb
 
 pytestmark = pytest.mark.xdist_group("lts")
 
-SIZE = 5_000_001
 GLUE = ("client/smbdirect", "server/transport_rdma")
 # Two buffers with a gap inside a page, which one descriptor cannot cover.
 GAPPED_IO = """
@@ -60,14 +59,6 @@ def guest(shared_guest):
     return shared_guest
 
 
-def copy_both_ways(client, server, path):
-    client.run(f"head -c {SIZE} /dev/urandom >/tmp/data; cp /tmp/data {path}/up; sync {path}/up")
-    server.run(f"cd {smb.SHARE}; rm -f down; head -c {SIZE} /dev/urandom >down")
-    served = smb.checksums(server, smb.SHARE)
-    assert served["up"] == client.out("sha256sum /tmp/data").split()[0]
-    assert served["down"] == client.out(f"sha256sum {path}/down").split()[0]
-
-
 @pytest.mark.parametrize("driver", ["rxe", "siw"])
 @pytest.mark.parametrize("other", ["mainline-7.3", "built-in-6.12", "ours-7.3"])
 def test_lts_client_and_server_interoperate(ours, other, driver):
@@ -81,11 +72,11 @@ def test_lts_client_and_server_interoperate(ours, other, driver):
                 seals = both_ours or (client is lts and other == "mainline-7.3")
                 for way in ("", "sign", "seal") if seals else ("", "sign"):
                     with smb.mounted(client, server.address, way) as path:
-                        copy_both_ways(client, server, path)
+                        smb.copy_both_ways(client, server, path)
                         counters = (("sent_bytes", "recv_bytes") if way else
                                     ("readable_bytes", "writable_bytes") if client is lts else
                                     ("rdma_read_bytes", "rdma_write_bytes"))
-                        assert all(smb.total(lts, name) >= SIZE - 4096 for name in counters)
+                        assert all(smb.total(lts, name) >= smb.COPIED - 4096 for name in counters)
                     lab.wait_for(lambda: not smb.connections(lts), "the connection to go")
         assert peer.run("test -e /proc/net/smbdirect", check=False).returncode == (not both_ours)
         lts.assert_clean()
@@ -138,7 +129,7 @@ def test_lts_glue_passes_sparse_and_has_no_warning(ours):
 @pytest.mark.parametrize("options", ["seal", "vers=3.0", "cache=none"])
 def test_lts_mount(guest, options):
     with serving(guest), smb.mounted(guest, guest.address, options) as path:
-        copy_both_ways(guest, guest, path)
+        smb.copy_both_ways(guest, guest, path)
         assert smb.total(guest, "regions_used") == 0
         assert re.search(r"^SMBDirect .*status: connected$",
                          guest.out("cat /proc/fs/cifs/DebugData"), re.MULTILINE)
@@ -158,7 +149,7 @@ def test_lts_serves_both_fabrics_and_families_at_once(ours):
         addresses = (guest.address, guest.address6, "198.51.100.1", "2001:db8:1::1")
         for number, address in enumerate(addresses):
             smb.mount(guest, address, where=f"/mnt/{number}")
-            copy_both_ways(guest, guest, f"/mnt/{number}")
+            smb.copy_both_ways(guest, guest, f"/mnt/{number}")
         assert {(each["local"], each["fabric"]) for each in smb.connections(guest)
                 if each["role"] == "server"} == {
             ("192.0.2.1:445", "ib"), ("[2001:db8::1]:445", "ib"),
@@ -172,14 +163,14 @@ def test_lts_client_finds_roce_on_the_port_of_iwarp(ours):
         server.run("ip link add second up type dummy; rdma link add siw0 type siw netdev second")
         server.port = 5445
         with serving(server), smb.mounted(client, server.address) as path:
-            copy_both_ways(client, server, path)
+            smb.copy_both_ways(client, server, path)
             (connection,) = smb.connections(client)
             assert (connection["peer"], connection["fabric"]) == (f"{server.address}:5445", "ib")
 
 
 def test_lts_hard_mount_writes_through_a_server_restart(guest):
     with serving(guest) as server, smb.mounted(guest, guest.address, "hard") as path:
-        guest.run(f"head -c {4 * SIZE} /dev/urandom >/tmp/data")
+        guest.run(f"head -c {4 * smb.COPIED} /dev/urandom >/tmp/data")
         copy = guest.start(f"while [ ! -e /tmp/enough ]; do dd if=/tmp/data of={path}/big bs=1M "
                            "conv=fsync,notrunc 2>/dev/null || :; done")
         lab.wait_for(lambda: smb.total(guest, "rdma_read_bytes"), "the copy to start")
@@ -189,5 +180,5 @@ def test_lts_hard_mount_writes_through_a_server_restart(guest):
         guest.run("touch /tmp/enough")
         copy.wait(300)
         guest.run(f"rm {path}/big", 300)
-        copy_both_ways(guest, guest, path)
+        smb.copy_both_ways(guest, guest, path)
         assert smb.total(guest, "regions_used") == 0
