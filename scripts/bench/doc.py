@@ -2,6 +2,7 @@
 """The figures of the performance page and the README, each between two comments that name it."""
 
 import re
+from collections.abc import Sequence
 
 import lab
 from lab.host import say
@@ -12,6 +13,9 @@ from .results import Results
 PAGE = lab.ROOT / "Documentation/performance.rst"
 README = lab.ROOT / "README.md"
 RST_COMMENT, MARKDOWN_COMMENT = ".. {}", "<!-- {} -->"
+# The parts that each table is made from.
+TABLES = {**{part: [part] for part in plan.SETUPS if part not in plan.LINKS},
+          "links": list(plan.LINKS)}
 
 
 def fill(page: str, name: str, text: str, comment: str = RST_COMMENT) -> str:
@@ -23,16 +27,20 @@ def fill(page: str, name: str, text: str, comment: str = RST_COMMENT) -> str:
     return page
 
 
+def render(name: str, parts: Sequence[Results]) -> str:
+    return report.links(parts) if name == "links" else report.render(parts[0], manual=True)
+
+
 def write() -> None:
     page, readme = PAGE.read_text(), README.read_text()
-    for part in plan.SETUPS:
-        results = Results.latest(part)
-        if not results:
-            say(f"{part}: no full run on a quiet host is saved; its table stays as it is")
+    for name, parts in TABLES.items():
+        saved = [results for results in map(Results.latest, parts) if results]
+        if len(saved) < len(parts):
+            say(f"{name}: no full run on a quiet host is saved; its table stays as it is")
             continue
-        say(f"{part}: taking the run of {results.date}")
-        page = fill(page, part, report.render(results, manual=True))
-        if part == "default":
-            readme = fill(readme, part, report.headlines(results), MARKDOWN_COMMENT)
+        say(f"{name}: taking the run of {saved[0].date}")
+        page = fill(page, name, render(name, saved))
+        if name == "default":
+            readme = fill(readme, name, report.headlines(saved[0]), MARKDOWN_COMMENT)
     PAGE.write_text(page)
     README.write_text(readme)

@@ -84,6 +84,9 @@ SETUPS = {
     "samba": Setup("fio on a mount: one guest, rxe, MTU 4200", seconds=0.5, rounds=7),
 }
 
+# The manual has these parts in one table, under these headings.
+LINKS = {"siw": "siw", "mtu1500": "MTU 1500", "pair": "Two guests", "delay": "Two, 1 ms each way"}
+
 COMPARISONS = {
     "socket": Comparison({TCP: "TCP socket", SOCKET: "Our socket", OURS: "In the kernel"},
                          ("small-1", "small-32"), "small-32"),

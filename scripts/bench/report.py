@@ -16,6 +16,7 @@ COSTS = {"packets": "Packets", "switches": "Context switches", "cpu_us": "CPU ti
 MEAN = "The five small loads together"
 # The workloads that the README repeats.
 HEADLINES = ("small-1", "small-32", "inline-128k", "write-4k-32", "write-1m")
+WIDE = 0.2
 
 Rows = list[list[str]]
 
@@ -161,6 +162,21 @@ def render(results: Results, manual: bool = False) -> str:
     if set(results.samples) == set(plan.SCALE_LOADS):
         blocks.append(growth(results))
     return paragraphs(*blocks)
+
+
+def links(parts: Sequence[Results]) -> str:
+    """Tabulate the other links together, for the manual."""
+    def share(runs: Runs, contender: str) -> str:
+        low, value, high = estimate([runs], contender, FLOOR)
+        return f"{'~' * (high - low > WIDE)}{value:.2f}"
+
+    rows = ([load.title, *(" / ".join(share(part.samples[name], one) for one in (OURS, MAINLINE))
+                           for part in parts)] for name, load in plan.WORKLOADS.items())
+    runs = dict.fromkeys(f"{part.rounds} rounds of {part.seconds:g} s; {part.host}, {part.date}."
+                         for part in parts)
+    return paragraphs(f"Ours / mainline. A tilde marks an interval wider than {WIDE}. "
+                      + " ".join(runs),
+                      table(["Workload", *(plan.LINKS[part.part] for part in parts)], *rows))
 
 
 def headlines(results: Results) -> str:

@@ -76,7 +76,7 @@ def test_bench_publishes_only_full_runs_on_a_quiet_host():
         assert not replace(full, **flaw).publishable, flaw
 
 
-@pytest.mark.parametrize("part", plan.SETUPS)
+@pytest.mark.parametrize("part", doc.TABLES)
 def test_bench_has_a_place_for_each_table_in_its_page(part):
     once = doc.fill(doc.PAGE.read_text(), part, r"first \1")
     assert r"first \1" in once
@@ -110,16 +110,23 @@ def test_bench_readme_repeats_the_page():
     check_readme_repeats_the_page()
 
 
-@pytest.mark.parametrize("part", plan.SETUPS)
+@pytest.mark.parametrize("part", doc.TABLES)
 def test_bench_page_has_each_table_as_it_would_be_written(part):
     def outline(text):
         caption, *rest = text.split("\n\n")
         assert re.search(r";\s.*,\s\d{4}-\d\d-\d\d\.$", caption, re.DOTALL), "no host and date"
-        return re.sub(r"[\d.,=\s]+", " ", " ".join(rest))
+        return re.sub(r"[\d.,=~\s]+", " ", " ".join(rest))
 
-    written = report.render(full_run(part), manual=True)
-    assert "Target" not in written and "Target" in report.render(full_run(part))
+    parts = [full_run(name) for name in doc.TABLES[part]]
+    written = doc.render(part, parts)
+    assert "Target" not in written and "Target" in report.render(parts[0])
     assert outline(section(doc.PAGE.read_text(), part)) == outline(written)
+
+
+def test_bench_page_marks_a_noisy_link():
+    noisy = full_run("siw")
+    noisy.samples["small-1"][plan.OURS] = [{"rate": rate} for rate in range(40, 130, 10)]
+    assert re.findall(r"~\S+ / \S+", report.links([noisy, full_run("pair")])) == ["~0.80 / 1.00"]
 
 
 def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):

@@ -72,8 +72,8 @@ def test_buckets_are_within_one_percent():
 
 
 def test_every_documented_cause_has_advice(tmp_path):
-    page = (lab.ROOT / "Documentation/proc.rst").read_text()
-    table = "".join(re.findall(r"``cause`` +Meaning(.*?\n)\n", page, re.DOTALL))
+    page = (lab.ROOT / "Documentation/troubleshooting.rst").read_text()
+    table = "".join(re.findall(r"Cause +Meaning(.*?\n)\n", page, re.DOTALL))
     documented = re.findall(r"^``([a-z-]+)``", table, re.MULTILINE)
     host = FakeHost(tmp_path, {})
     advice = {cause: causes.remedy(host, {"cause": cause, "peer": "192.0.2.1:445"})[0]
