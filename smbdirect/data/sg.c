@@ -34,7 +34,7 @@ int smbdirect_sg_fill(const struct smbdirect_conn *conn, struct iov_iter *iter,
 	while (taken < wanted && pages < max_pages) {
 		struct scatterlist piece = {};
 		struct sg_table table = { .sgl = &piece };
-		u32 offset, part;
+		u32 offset, part, most;
 		phys_addr_t start;
 
 		/* A missing page would become a wild address for the device. */
@@ -42,7 +42,9 @@ int smbdirect_sg_fill(const struct smbdirect_conn *conn, struct iov_iter *iter,
 			return -EFAULT;
 		start = sg_phys(&piece);
 		offset = offset_in_page(start);
-		part = min_t(u32, (max_pages - pages) * PAGE_SIZE, max_segment) - offset;
+		most = min_t(u32, (max_pages - pages) * PAGE_SIZE, max_segment);
+		/* Some kernels give a kvec's first page the length of all, even in vmalloc. */
+		part = (iov_iter_is_kvec(iter) ? PAGE_SIZE : most) - offset;
 		if (part < piece.length)
 			iov_iter_revert(iter, piece.length - part);
 		else
