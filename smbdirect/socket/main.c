@@ -43,7 +43,7 @@ static int sds_release(struct socket *sock)
 	if (sds->listener)
 		smbdirect_listener_close(sds->listener);
 	if (sds->tcp)
-		sockfd_put(sds->tcp);
+		fput(sds->tcp_file);
 	sds_memory_release(sds);
 
 	sock_hold(sk);

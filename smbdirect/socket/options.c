@@ -15,18 +15,20 @@ static bool is_fresh(struct sds_sock *sds)
 static int attach_tcp(struct sds_sock *sds, int fd)
 {
 	struct socket *tcp;
-	int ret;
+	struct file *file;
 
 	if (!is_fresh(sds) || sds->tcp)
 		return -EISCONN;
-	tcp = sockfd_lookup(fd, &ret);
-	if (!tcp)
-		return ret;
-	if (!sk_is_tcp(tcp->sk) || tcp->sk->sk_family != sk_of(sds)->sk_family ||
+	file = fget(fd);
+	if (!file)
+		return -EBADF;
+	tcp = sock_from_file(file);
+	if (!tcp || !sk_is_tcp(tcp->sk) || tcp->sk->sk_family != sk_of(sds)->sk_family ||
 	    READ_ONCE(tcp->sk->sk_state) != TCP_CLOSE || !inet_sk(tcp->sk)->inet_num) {
-		sockfd_put(tcp);
-		return -EINVAL;
+		fput(file);
+		return tcp ? -EINVAL : -ENOTSOCK;
 	}
+	sds->tcp_file = file;
 	/* Pairs with sds_poll(). */
 	smp_store_release(&sds->tcp, tcp);
 	return 0;

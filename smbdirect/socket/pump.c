@@ -176,6 +176,11 @@ static void pump_receive(struct sds_sock *sds)
 			ret = sds->rx.open ? fill_rx_frame(sds) : open_rx_frame(sds);
 		cond_resched();
 	}
+	/* A request that waits for memory could get no answer now, and may never fit. */
+	if (sds->server && sds->rx.starved && smbdirect_conn_error(sds->conn)) {
+		sds->rx_within = true;
+		ret = -ENOMEM;
+	}
 	held = release_ready(sds);
 	if (sds->unread != before)
 		sk->sk_data_ready(sk);
@@ -205,6 +210,18 @@ static int send_frame(struct sds_sock *sds, struct sds_frame *frame)
 	return iov_iter_count(&from) ? -EAGAIN : 0;
 }
 
+static void wake_writers(struct sds_sock *sds)
+{
+	struct socket_wq *wq;
+
+	if (!sds_writable(sds) && !smbdirect_conn_error(sds->conn))
+		return;
+	guard(rcu)();
+	wq = rcu_dereference(sk_of(sds)->sk_wq);
+	if (skwq_has_sleeper(wq))
+		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM);
+}
+
 /* Gives the transport all that it takes now. */
 void sds_pump_send(struct sds_sock *sds)
 {
@@ -225,6 +242,7 @@ void sds_pump_send(struct sds_sock *sds)
 		smbdirect_conn_abort(sds->conn, "cannot send a frame: %pe", ERR_PTR(ret));
 	else if (!ret && sk->sk_shutdown & SEND_SHUTDOWN)
 		smbdirect_conn_shutdown(sds->conn);
+	wake_writers(sds);
 }
 
 static bool has_received(struct smbdirect_conn *conn)
@@ -251,18 +269,6 @@ static void follow_connect(struct sds_sock *sds)
 		return;
 	}
 	sk->sk_state_change(sk);
-}
-
-static void wake_writers(struct sds_sock *sds)
-{
-	struct socket_wq *wq;
-
-	if (!sds_writable(sds) && !smbdirect_conn_error(sds->conn))
-		return;
-	guard(rcu)();
-	wq = rcu_dereference(sk_of(sds)->sk_wq);
-	if (skwq_has_sleeper(wq))
-		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
 /* Would a write take a byte? */
@@ -305,7 +311,6 @@ static void pump(struct work_struct *work)
 	if (sk->sk_state == TCP_ESTABLISHED) {
 		sds_pump_send(sds);
 		pump_receive(sds);
-		wake_writers(sds);
 	}
 	if (sds->orphan)
 		finished = sk->sk_state != TCP_ESTABLISHED || smbdirect_conn_error(sds->conn);

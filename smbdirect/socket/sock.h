@@ -61,6 +61,7 @@ struct sds_sock {
 	struct smbdirect_conn *conn;
 	struct smbdirect_listener *listener;
 	struct socket *tcp;		/* whose connections a listener hands out too */
+	struct file *tcp_file;		/* holds it: SMC can take a socket's own pointer away */
 	atomic_t accepts;
 	void (*inet_destruct)(struct sock *sk);
 	union sds_addr local, peer;

@@ -145,3 +145,21 @@ def case_memory_is_bounded_and_a_dead_client_is_noticed():
     assert events(server, select.POLLIN) & select.POLLHUP
     server.close()
     until(lambda: memory() < before)
+
+
+def case_a_client_that_leaves_while_memory_is_short_is_noticed():
+    def limit(value):
+        with open("/sys/module/smbdirect/parameters/max_memory", "w") as file:
+            file.write(str(value))
+
+    client, server = logged_in()
+    source = Region(client, bytes(4 << 20))
+    limit(memory() + (1 << 20))
+    try:
+        client.sendall(frame(write(2, 4 << 20, source.descriptors)))
+        assert not events(server, select.POLLIN, 0.3)
+        source.deregister()
+        client.close()
+        assert events(server, select.POLLIN, 20) & select.POLLHUP
+    finally:
+        limit(0)
