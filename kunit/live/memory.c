@@ -68,6 +68,19 @@ static void every_layout_can_be_registered_and_transferred(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(sink, 1));
 }
 
+/* siw copies so few into its header. */
+static void few_bytes_across_a_page_boundary_are_read(struct kunit *test)
+{
+	static const struct fx_layout across = { .offset = PAGE_SIZE - 3 };
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_buffer *sink = fx_buffer(test, NULL, 8, 0);
+	struct fx_region region = offer(test, &pair, fx_buffer(test, &across, 8, 1), READ_WRITE);
+
+	KUNIT_EXPECT_EQ(test, fx_read(pair.server, sink, &region), 0);
+	withdraw(test, &pair, &region);
+	KUNIT_EXPECT_TRUE(test, fx_buffer_is(sink, 1));
+}
+
 static void region_covers_just_the_middle_of_an_iterator(struct kunit *test)
 {
 	const size_t start = 70001, length = 9000;
@@ -265,6 +278,7 @@ static struct kunit_case memory_cases[] = {
 	KUNIT_CASE_PARAM(every_layout_can_be_sent_and_received, layout_gen_params),
 	KUNIT_CASE_PARAM(every_layout_can_be_registered_and_transferred, layout_gen_params),
 	KUNIT_CASE_PARAM(region_covers_just_the_middle_of_an_iterator, layout_gen_params),
+	KUNIT_CASE(few_bytes_across_a_page_boundary_are_read),
 	KUNIT_CASE(missing_page_is_refused),
 	KUNIT_CASE_PARAM(other_kinds_of_iterator_are_refused, kind_gen_params),
 	KUNIT_CASE(messages_allocate_nothing),

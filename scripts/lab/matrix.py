@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import builds, consumers, debian, kernels, smb
+from . import builds, consumers, debian, kernels, kunit, smb
 from .builds import Build
 from .guests import Guest, pair
 from .host import CACHE, JOBS, LabError, digest, holds, locked, run, say, wait_for
@@ -15,6 +15,9 @@ from .kernels import Kernel, Recipe, Series
 OLDEST = (6, 12)
 BOOTED = ("6.12", "6.18", "7.0", "7.2", "7.3")
 WAYS = ("cache=strict", "cache=none", "sign", "seal")
+# Those that rest most on the kernel's own helpers, which differ between releases.
+SUITES = ("smbdirect_memory", "smbdirect_rdma", "smbdirect_bounce", "smbdirect_async")
+STATUS = "/proc/net/smbdirect"
 EXPORTERS = ("arch/um", "arch/x86/um", "arch/x86/lib", "crypto", "drivers/base", "drivers/char",
              "drivers/infiniband/core", "fs", "init", "kernel", "lib", "mm", "net", "security")
 # Those that a macro exports, or that User-Mode Linux renames.
@@ -92,6 +95,15 @@ def try_mount(client: Guest, server: Guest, way: str) -> None:
     wait_for(lambda: not smb.connections(server), "the connection to go")
 
 
+def leave_with_a_file_open(client: Guest, server: Guest) -> None:
+    """Then it is an oplock that holds ksmbd's connection last."""
+    with smb.mounted(client, server.address) as path:
+        client.run(f"exec 3>{path}/open; for id in $(cut -d ' ' -f 1 {STATUS}/connections); do "
+                   f"echo ${{id#id=}} >{STATUS}/disconnect; done; exec 3>&-")
+    wait_for(lambda: server.out(f"cat {STATUS}/budget").startswith("connections=0 "),
+             "the server to free its connections", 20)
+
+
 def mount_in_both_roles(modules: Build) -> None:
     for driver in ("rxe", "siw"):
         with pair(modules, builds.build(kernels.kernel("fast")), driver) as guests:
@@ -99,8 +111,20 @@ def mount_in_both_roles(modules: Build) -> None:
                 ksmbd = smb.Server(server)
                 for way in WAYS:
                     try_mount(client, server, way)
+                leave_with_a_file_open(client, server)
                 ksmbd.stop()
             guests[0].assert_clean()
+
+
+def run_suites(modules: Build) -> None:
+    for driver in ("rxe", "siw"):
+        with Guest(modules, driver) as guest:
+            for suite in SUITES:
+                kunit.select(guest, suite)
+                cases = kunit.run(guest, "smbdirect_live_kunit", address=guest.address,
+                                  driver=driver)
+                if logs := [case.log for case in cases.values() if not case.passed]:
+                    raise LabError("\n".join([f"on {driver}:", *logs]))
 
 
 def check(version: str, boot: bool) -> None:
@@ -112,7 +136,9 @@ def check(version: str, boot: bool) -> None:
             return
         say(f"Linux {version}: {'building and booting' if boot else 'building'}")
         if boot:
-            mount_in_both_roles(builds.build(bootable(version)))
+            modules = builds.build(bootable(version), "kunit")
+            run_suites(modules)
+            mount_in_both_roles(modules)
         else:
             compile_set(prepared(version), copy)
         stamp.write_text(state)

@@ -15,7 +15,9 @@ OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
 # Only earlier releases than the lab's need these: make matrix has them.
-EARLIER = {"cifs-failed-mount", "ksmbd-interfaces", "ksmbd-stop"}
+EARLIER = {"cifs-failed-mount", "cifs-late-close", "ksmbd-interface-list", "ksmbd-interfaces",
+           "ksmbd-older-tools", "ksmbd-stop", "siw-read-access", "siw-short-copy",
+           "siw-split-header"}
 EDIT = """Free it once
 
 == sound: nothing is freed
@@ -98,6 +100,14 @@ def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
         assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(edits)
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
     assert applied == {path.stem for path in GLUE + FAULTS} - EARLIER
+
+
+def test_a_ksmbd_that_frees_every_transport_as_tcps_is_refused(tmp_path):
+    folder = shutil.copytree(kernels.source(kernels.LTS) / "fs/smb/server",
+                             tmp_path / "fs/smb/server")
+    (folder / "connection.c").write_text("\t\tksmbd_free_transport(conn->transport);\n")
+    done = edit(tmp_path, OURS / "glue/ksmbd-transport.edit")
+    assert done.returncode and "ksmbd_free_transport" in done.stderr
 
 
 def test_patches_pass_checkpatch_and_apply_in_order(tmp_path):

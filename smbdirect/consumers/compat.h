@@ -46,21 +46,14 @@ struct smbdirect_socket_parameters {
 #define GLUE_IO_SIZE_PARAMETERS		void
 #endif
 
-/* Without this operation, disconnect() is ksmbd's last word. */
 #ifdef GLUE_HAVE_FREE_TRANSPORT
-#define GLUE_KSMBD_FREES		true
 #define GLUE_FREE_OPERATION(function)	.free_transport = function
 #else
-#define GLUE_KSMBD_FREES		false
 #define GLUE_FREE_OPERATION(function)
 #endif
 
 #ifndef GLUE_HAVE_STOP_LISTENING
 void ksmbd_rdma_stop_listening(void);
-#endif
-
-#ifndef GLUE_HAVE_DEFAULT_GFP
-#define KSMBD_DEFAULT_GFP GFP_KERNEL
 #endif
 
 /* ksmbd's connections. Where they are in a plain list, it adds each one itself. */

@@ -17,11 +17,16 @@
 #include "smb_common.h"
 #include "transport_rdma.h"
 
+/* It is a part of ksmbd's connection, which open files and oplocks can keep for long. */
 struct glue_transport {
 	struct ksmbd_transport base;
-	struct smbdirect_conn *conn;
+	struct smbdirect_conn __rcu *conn;	/* NULL after the disconnect */
 	bool prefixed;
 };
+
+static_assert(sizeof(struct glue_transport) <= sizeof_field(struct ksmbd_conn, glue));
+
+DEFINE_FREE(glue_put, struct smbdirect_conn *, if (_T) smbdirect_conn_put(_T))
 
 /* ksmbd's init_lock orders starting and stopping. */
 static struct smbdirect_listener *listener;
@@ -34,58 +39,79 @@ static struct glue_transport *to_glue(struct ksmbd_transport *t)
 	return container_of(t, struct glue_transport, base);
 }
 
+static struct smbdirect_conn *hold_conn(struct ksmbd_transport *t)
+{
+	struct smbdirect_conn *conn;
+
+	guard(rcu)();
+	conn = rcu_dereference(to_glue(t)->conn);
+	return conn ? smbdirect_conn_get(conn) : NULL;
+}
+
+/* For the thread that will disconnect. */
+static struct smbdirect_conn *own_conn(struct ksmbd_transport *t)
+{
+	return rcu_dereference_protected(to_glue(t)->conn, true);
+}
+
 static int glue_read(struct ksmbd_transport *t, char *buf, unsigned int size,
 		     int max_retries)
 {
-	struct glue_transport *glue = to_glue(t);
-
-	return settings_read(t->conn, glue->conn, &glue->prefixed, buf, size, max_retries);
+	return settings_read(t->conn, own_conn(t), &to_glue(t)->prefixed, buf, size, max_retries);
 }
 
 static int glue_writev(struct ksmbd_transport *t, struct kvec *vecs, int count,
 		       int size, bool invalidate, unsigned int token)
 {
+	struct smbdirect_conn *conn __free(glue_put) = hold_conn(t);
 	struct iov_iter from;
 
 	iov_iter_kvec(&from, ITER_SOURCE, vecs, count, size);
-	return smbdirect_upper_respond(to_glue(t)->conn, &from, invalidate, token);
+	return conn ? smbdirect_upper_respond(conn, &from, invalidate, token) : -ENOTCONN;
 }
 
 static int glue_rdma_read(struct ksmbd_transport *t, void *buf,
 			  unsigned int size, struct smb2_buffer_desc_v1 *descs,
 			  unsigned int descs_size)
 {
-	return smbdirect_upper_transfer(to_glue(t)->conn, buf, size, descs,
-					descs_size, true);
+	struct smbdirect_conn *conn __free(glue_put) = hold_conn(t);
+
+	return conn ? smbdirect_upper_transfer(conn, buf, size, descs, descs_size, true) :
+		      -ENOTCONN;
 }
 
 static int glue_rdma_write(struct ksmbd_transport *t, void *buf,
 			   unsigned int size, struct smb2_buffer_desc_v1 *descs,
 			   unsigned int descs_size)
 {
-	return smbdirect_upper_transfer(to_glue(t)->conn, buf, size, descs,
-					descs_size, false);
+	struct smbdirect_conn *conn __free(glue_put) = hold_conn(t);
+
+	return conn ? smbdirect_upper_transfer(conn, buf, size, descs, descs_size, false) :
+		      -ENOTCONN;
 }
 
 static void glue_shutdown(struct ksmbd_transport *t)
 {
-	smbdirect_conn_shutdown(to_glue(t)->conn);
+	struct smbdirect_conn *conn __free(glue_put) = hold_conn(t);
+
+	if (conn)
+		smbdirect_conn_shutdown(conn);
 }
 
-static void glue_free(struct ksmbd_transport *t)
-{
-	smbdirect_conn_put(to_glue(t)->conn);
-	kfree(to_glue(t));
-}
-
-/* Open files and oplocks may keep the transport, but not the hardware. */
 static void glue_disconnect(struct ksmbd_transport *t)
 {
+	struct smbdirect_conn *conn = own_conn(t);
+
 	settings_leave();
-	smbdirect_conn_close(to_glue(t)->conn);
+	smbdirect_conn_shutdown(conn);
+	RCU_INIT_POINTER(to_glue(t)->conn, NULL);
+	synchronize_rcu();
+	smbdirect_conn_close(conn);
 	ksmbd_conn_free(t->conn);
-	if (!GLUE_KSMBD_FREES)
-		glue_free(t);
+}
+
+static void __maybe_unused glue_free(struct ksmbd_transport *t)
+{
 }
 
 static const struct ksmbd_transport_ops glue_ops = {
@@ -109,15 +135,14 @@ static void serve(struct smbdirect_conn *conn)
 		return;
 	}
 
-	glue = kzalloc_obj(*glue, KSMBD_DEFAULT_GFP);
-	smb = glue ? ksmbd_conn_alloc() : NULL;
+	smb = ksmbd_conn_alloc();
 	if (!smb) {
 		settings_leave();
-		kfree(glue);
 		smbdirect_conn_close(conn);
 		return;
 	}
-	glue->conn = smbdirect_conn_get(conn);
+	glue = (struct glue_transport *)smb->glue;
+	rcu_assign_pointer(glue->conn, conn);
 	glue->base.ops = &glue_ops;
 	glue->base.conn = smb;
 	smb->transport = &glue->base;
