@@ -26,8 +26,6 @@ struct glue_transport {
 
 static_assert(sizeof(struct glue_transport) <= sizeof_field(struct ksmbd_conn, glue));
 
-DEFINE_FREE(glue_put, struct smbdirect_conn *, if (_T) smbdirect_conn_put(_T))
-
 /* ksmbd's init_lock orders starting and stopping. */
 static struct smbdirect_listener *listener;
 static struct task_struct *acceptor;
@@ -47,6 +45,14 @@ static struct smbdirect_conn *hold_conn(struct ksmbd_transport *t)
 	conn = rcu_dereference(to_glue(t)->conn);
 	return conn ? smbdirect_conn_get(conn) : NULL;
 }
+
+static void drop_conn(struct smbdirect_conn *conn)
+{
+	if (conn)
+		smbdirect_conn_put(conn);
+}
+
+DEFINE_FREE(glue_put, struct smbdirect_conn *, drop_conn(_T))
 
 /* For the thread that will disconnect. */
 static struct smbdirect_conn *own_conn(struct ksmbd_transport *t)
