@@ -204,7 +204,7 @@ static void parameters_show_what_was_agreed(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, client->max_fragmented_recv_size, c->message);
 	KUNIT_EXPECT_EQ(test, server->max_read_write_size, SZ_8M);
 	KUNIT_EXPECT_EQ(test, client->max_frmr_depth,
-			min(fx_port(test).max_region_pages, 2048U));
+			min_t(u32, fx_port(test).max_region_pages, SZ_8M / PAGE_SIZE));
 	KUNIT_EXPECT_EQ(test, client->max_read_write_size, client->max_frmr_depth * PAGE_SIZE);
 	KUNIT_EXPECT_EQ(test, client->keepalive_interval_msec, 120000);
 }

@@ -31,17 +31,18 @@ KUNIT_ARRAY_PARAM_DESC(layout, layouts, desc);
 /* In two parts, so that the second starts from an iterator that has advanced. */
 static void every_layout_can_be_sent_and_received(struct kunit *test)
 {
+	const size_t size = min(SIZE, SZ_512K);	/* it has to fit before any is read */
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	struct fx_buffer *sink = fx_buffer(test, test->param_value, SIZE, 0);
-	struct iov_iter from = fx_iter(fx_buffer(test, test->param_value, SIZE, 1), ITER_SOURCE);
+	struct fx_buffer *sink = fx_buffer(test, test->param_value, size, 0);
+	struct iov_iter from = fx_iter(fx_buffer(test, test->param_value, size, 1), ITER_SOURCE);
 	struct iov_iter to = fx_iter(sink, ITER_DEST);
-	struct smbdirect_msg msg = { .length = SIZE };
+	struct smbdirect_msg msg = { .length = size };
 
 	KUNIT_ASSERT_EQ(test, send_part(pair.client, &msg, &from, 5001, FX_PATIENCE), 5001);
-	KUNIT_ASSERT_EQ(test, send_part(pair.client, &msg, &from, SIZE - 5001, FX_PATIENCE),
-			SIZE - 5001);
+	KUNIT_ASSERT_EQ(test, send_part(pair.client, &msg, &from, size - 5001, FX_PATIENCE),
+			size - 5001);
 	KUNIT_ASSERT_EQ(test, recv_part(pair.server, NULL, &to, 70001), 70001);
-	KUNIT_ASSERT_EQ(test, recv_part(pair.server, NULL, &to, SIZE - 70001), SIZE - 70001);
+	KUNIT_ASSERT_EQ(test, recv_part(pair.server, NULL, &to, size - 70001), size - 70001);
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(sink, 1));
 }
 

@@ -117,7 +117,7 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
     modules.pop("smbdirect", None)
 
     with locked(copy):
-        state = digest(mirror(copy), str((kernel.path / "linux").stat().st_mtime_ns))
+        state = digest(mirror(copy), str(kernel.image.stat().st_mtime_ns))
         symbols: list[str] = []
         for folder in (copy, *(copy / name for name in folders)):
             linked = {"KBUILD_EXTRA_SYMBOLS": " ".join(symbols)} if symbols else {}
@@ -138,7 +138,7 @@ def cable_module(kernel: Kernel) -> Path:
     with locked(copy):
         if not copy.exists():
             shutil.copytree(source, copy)
-        make_modules(kernel, copy, {"W": "1"}, str((kernel.path / "linux").stat().st_mtime_ns))
+        make_modules(kernel, copy, {"W": "1"}, str(kernel.image.stat().st_mtime_ns))
     return copy / "cable.ko"
 
 

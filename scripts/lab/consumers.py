@@ -21,12 +21,12 @@ def folder(kernel: Kernel) -> Path:
 
 def compile_against(kernel: Kernel, core: Path, *arguments: str) -> str:
     return run(core / "scripts/package/build-consumers", kernel.path, kernel.source, core,
-               folder(kernel), "ARCH=um", f"-j{JOBS}", "KCFLAGS=-Werror", *arguments)
+               folder(kernel), *kernel.variables, f"-j{JOBS}", "KCFLAGS=-Werror", *arguments)
 
 
 def inputs(kernel: Kernel, core: Path) -> str:
     """Hash what the modules are made from, which is none of smbdirect.ko but its exports."""
-    parts: list[str | bytes] = [str((kernel.path / "linux").stat().st_mtime_ns),
+    parts: list[str | bytes] = [str(kernel.image.stat().st_mtime_ns),
                                 run("modinfo", "-F", "version", core / "smbdirect.ko")]
     for line in sorted((core / "Module.symvers").read_text().splitlines()):
         checksum, symbol, module, *rest = line.split("\t")

@@ -71,7 +71,8 @@ def kernel_sources() -> dict[str, str]:
     return {version: package for package, version in sorted(offers, key=numbers)}
 
 
-def unpack(package: str, suite: str | None, into: Path, needs: bool = False) -> None:
+def unpack(package: str, suite: str | None, into: Path, needs: bool = False,
+           architecture: str = "") -> None:
     """Extract packages from a suite, or from the system's sources, without installing them.
 
     With `needs`, also all that they depend on: unless it is installed, or they are of a suite.
@@ -87,6 +88,9 @@ def unpack(package: str, suite: str | None, into: Path, needs: bool = False) -> 
                 f"deb {os.environ.get('SMBDIRECT_MIRROR') or mirror()} {suite} main\n")
             options += [f"-oDir::Etc::SourceList={apt}/sources.list",
                         "-oDir::Etc::SourceParts=/nonexistent", "-oDir::State::status=/dev/null"]
+        if architecture:
+            options += [f"-oAPT::Architecture={architecture}",
+                        f"-oAPT::Architectures={architecture}"]
         run("apt-get", *options, "update", check=bool(suite))
         if needs:
             plan = run("apt-get", *options, "--simulate", "--no-install-recommends", "install",

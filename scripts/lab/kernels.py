@@ -14,6 +14,7 @@ from . import debian
 from .host import CACHE, JOBS, LabError, digest, environment, holds, locked, run, say
 
 CONFIGS = Path(__file__).with_name("config")
+CROSS_COMPILE = "aarch64-linux-gnu-"
 # Headers that are forced into one object of a kernel. Each says why.
 PREFACES = {"stacktrace.o": CONFIGS / "stack-scan.h"}
 
@@ -31,6 +32,7 @@ class Recipe:
     core_minutes: int
     prefaced: tuple[str, ...] = ()
     stock_smb: bool = True  # the kernel's own cifs, ksmbd and smbdirect: a sixth of the build
+    arch: str = "um"
 
 
 CURRENT = Series("7.3", "SMBDIRECT_LINUX")
@@ -49,13 +51,23 @@ class Kernel:
     name: str
     source: Path
     path: Path      # the build directory
+    arch: str = "um"
+
+    @property
+    def image(self) -> Path:
+        return self.path / ("linux" if self.arch == "um" else "arch/arm64/boot/Image")
+
+    @property
+    def variables(self) -> list[str]:
+        cross = [] if self.arch == "um" else [f"CROSS_COMPILE={CROSS_COMPILE}"]
+        return [f"ARCH={self.arch}", *cross]
 
     def has(self, option: str) -> bool:
         """Tell whether CONFIG_<option> is built in."""
         return f"\nCONFIG_{option}=y\n" in (self.path / ".config").read_text()
 
     def make(self, *arguments: str) -> list[str]:
-        return ["make", "-C", str(self.path), "ARCH=um", f"-j{JOBS}", *arguments]
+        return ["make", "-C", str(self.path), *self.variables, f"-j{JOBS}", *arguments]
 
 
 def choose(series: Series, offers: dict[str, str]) -> str:
@@ -92,7 +104,7 @@ def source(series: Series) -> Path:
 def configure(target: Kernel, wanted: str) -> None:
     target.path.mkdir(exist_ok=True)
     (target.path / "wanted.config").write_text(wanted)
-    run("make", "-C", target.source, "ARCH=um", f"O={target.path}",
+    run("make", "-C", target.source, *target.variables, f"O={target.path}",
         f"KCONFIG_ALLCONFIG={target.path}/wanted.config", "allnoconfig")
     got = (target.path / ".config").read_text().splitlines()
     latest = {line.partition("=")[0]: line for line in wanted.splitlines()}
@@ -137,7 +149,8 @@ def made(name: str, recipe: Recipe) -> Kernel:
     tree = source(recipe.series)
     users_tree = bool(os.environ.get(recipe.series.variable))
     target = Kernel(name, tree,
-                    CACHE / "kernels" / (f"{name}-{digest(tree)}" if users_tree else name))
+                    CACHE / "kernels" / (f"{name}-{digest(tree)}" if users_tree else name),
+                    recipe.arch)
     wanted = wanted_config(recipe)
     stamp = target.path / "built.config"
     inputs = wanted + "".join(PREFACES[name].read_text() for name in recipe.prefaced)

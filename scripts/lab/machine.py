@@ -128,7 +128,7 @@ class Machine:
         self._channel, far = socket.socketpair()
         with far, open(self.shared / ".log", "ab") as log:
             self._process = subprocess.Popen(
-                ["prlimit", "--core=0", kernel.path / "linux", "root=/dev/root",
+                ["prlimit", "--core=0", kernel.image, "root=/dev/root",
                  "rootfstype=hostfs", "ro", f"init={init}", f"uml_dir={self.shared}/.jobs",
                  "con=null", "con0=null,fd:1", f"con1=fd:{far.fileno()}", "loglevel=8",
                  "printk.devkmsg=on", *args],

@@ -17,6 +17,7 @@ import pytest
 
 import lab
 import package_boot
+import package_readme
 from lab import debian, host
 from package_faults import Faults
 from package_system import SCRIPTS, System
@@ -78,14 +79,15 @@ def private_mounts():
 @pytest.fixture
 def system(request, private_mounts, clone, tmp_path):
     suite = getattr(request, "param", "bookworm")
-    base = lab.CACHE / "package" / suite
+    base = lab.CACHE / "package" / suite.replace(" ", "-")
+    suite, *bare = suite.split()
     stamp = base.with_suffix(".made")
     recipe = host.digest((SCRIPTS / "make-root").read_bytes())
     with host.locked(base):
         if not host.holds(stamp, recipe):
             shutil.rmtree(base, ignore_errors=True)
             host.run("unshare", "--mount", SCRIPTS / "make-root", suite, base,
-                     os.environ.get("SMBDIRECT_MIRROR") or debian.mirror())
+                     os.environ.get("SMBDIRECT_MIRROR") or debian.mirror(), *bare)
             stamp.write_text(recipe)
     host.run("mount", "-t", "tmpfs", "tmpfs", tmp_path)
     for name in ("changes", "work", "root"):
@@ -95,7 +97,8 @@ def system(request, private_mounts, clone, tmp_path):
     deb, = clone.glob("build/*.deb")
     shutil.copy(deb, tmp_path / "root/smbdirect.deb")
     system = System(tmp_path / "root")
-    system.fake_builds()
+    if not bare:
+        system.fake_builds()
     yield system
     host.run("umount", "--recursive", tmp_path)
 
@@ -138,6 +141,24 @@ def test_upgrade_and_boot_with_signatures_enforced(system, released):
     system.run("dpkg --purge smbdirect-dkms")
     system.assert_stock(system.kernel)
     assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
+
+
+@pytest.mark.parametrize("system, number", [("bookworm bare", 12), ("trixie bare", 13)],
+                         indirect=["system"])
+def test_the_readme_leads_to_a_mount(system, number, clone):
+    """One guest is both hosts. Only the repository's address and the passwords are filled in."""
+    before, after = package_readme.commands((clone / "README.md").read_text(), number)
+    shutil.copytree(clone / ".git", system.root / "srv/smbdirect.git")
+    for path, text in package_readme.files(before, after).items():
+        system.write(path, text)
+    system.run(package_readme.TYPE_BEFORE, online=True)
+    system.kernel, = system.kernels()
+    system.assert_ours(system.kernel)
+    facts = system.boot("systemd.unit=test.target", init="/lib/systemd/systemd")
+    print(facts["typed"])
+    assert facts["status"] == "0"
+    assert facts["data"] == facts["served"] == facts["returned"]
+    assert re.search(r"client +connected +192.0.2.1:445 +rxe0", facts["typed"])
 
 
 @both_suites

@@ -77,8 +77,9 @@ def trusting(certificate):
 class System:
     def __init__(self, root):
         self.root = root
-        self.kernel, = self.kernels()
-        self.prune()
+        if self.kernels():
+            self.kernel, = self.kernels()
+            self.prune()
         # The tests compile the same files many times.
         CCACHE.mkdir(exist_ok=True)
         self.write("etc/apt/apt.conf.d/50path", f'DPkg::Path "{PATH}";\n')
