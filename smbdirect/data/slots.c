@@ -10,6 +10,7 @@
 
 #include <linux/slab.h>
 
+#include "../core/quirks.h"
 #include "cost.h"
 #include "slots.h"
 
@@ -168,8 +169,8 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 	pool->unsignalled++;
 	signal |= ends_chain && (!pool->nr_free ||
 				 pool->unsignalled >= min(pool->owned / 2, MAX_UNSIGNALLED));
-	/* siw leaves the pages of an unsignalled WR with TCP, unless they are slab. */
-	signal |= slot->buf.part[0].size > KMALLOC_MAX_CACHE_SIZE;
+	/* siw would splice it: a segment for each part, and TCP might keep the pages. */
+	signal |= conn->quirks->keeps_unsignalled_pages && length >= PAGE_SIZE;
 	smbdirect_share_take(conn, &slots->share, wr, &slot->mark, signal);
 	if (wr->send_flags & IB_SEND_SIGNALED) {
 		smbdirect_slots_cover(conn);
