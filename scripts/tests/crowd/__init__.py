@@ -100,9 +100,8 @@ def assert_writable(client, path):
 
 
 def assert_newcomer_mounts(client, server, source):
-    # Over RDMA, cifs ignores srcaddr.
-    client.run(f"ip route add {server.address} dev {client.netdev} src {source}")
-    with smb.mounted(client, server.address, "nosharesock", "/mnt/new") as path:
-        client.run(f"ip route delete {server.address}")
+    peers = budget(server)["peers"]
+    with smb.mounted(client, server.address, f"nosharesock,srcaddr={source}", "/mnt/new") as path:
         assert any(one["peer"].startswith(f"{source}:") for one in records(server, "connections"))
         assert_writable(client, path)
+    lab.wait_for(lambda: budget(server)["peers"] <= peers, "the newcomer's room to be free again")
