@@ -66,5 +66,5 @@ late_initcall(smbdirect_init);
 module_exit(smbdirect_exit);
 
 MODULE_DESCRIPTION("SMB Direct (SMB over RDMA) transport");
-MODULE_VERSION("1.1.0");
+MODULE_VERSION("1.2.0");
 MODULE_LICENSE("GPL");

@@ -20,8 +20,12 @@ def folder(kernel: Kernel) -> Path:
 
 
 def compile_against(kernel: Kernel, core: Path, *arguments: str) -> str:
-    return run(core / "scripts/package/build-consumers", kernel.path, kernel.source, core,
-               folder(kernel), *kernel.variables, f"-j{JOBS}", "KCFLAGS=-Werror", *arguments)
+    """Build them. What a user's build would go without is an error here."""
+    output = run(core / "scripts/package/build-consumers", kernel.path, kernel.source, core,
+                 folder(kernel), *kernel.variables, f"-j{JOBS}", "KCFLAGS=-Werror", *arguments)
+    if re.search(r"^smbdirect: misfit |does not (fit|build)", output, re.MULTILINE):
+        raise LabError(f"not every edit fits and builds on {kernel.source}:\n{output}")
+    return output
 
 
 def inputs(kernel: Kernel, core: Path) -> str:

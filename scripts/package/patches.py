@@ -19,8 +19,6 @@ from . import edits
 
 EDITS = Path(__file__).resolve().parents[2] / "smbdirect/consumers/edits"
 PARTS = ("fs/smb", "drivers/infiniband/sw")
-# The mark of an edit that works only with our module.
-OURS_ALONE = re.compile(r"^# No patch: (.*)", re.MULTILINE)
 
 
 def git(tree: Path, *arguments: str) -> str:
@@ -42,13 +40,15 @@ def write(source: Path, tree: Path, folder: Path) -> None:
     git(tree, "add", "-A")
     number = 0
     for edit in sorted(EDITS.glob("*.edit")):
-        if reason := OURS_ALONE.search(edit.read_text("latin-1")):
-            print(f"left out {edit.stem}: {reason[1]}")
+        if reason := edits.Edit(edit).headers.get("No patch"):
+            print(f"left out {edit.stem}: {reason}")
             continue
+        source_files = edits.Source(tree)
         try:
-            outcome = edits.apply(tree, edit)
-        except SystemExit:
+            outcome = edits.Edit(edit).apply(source_files)
+        except edits.Misfit:
             outcome = f"left out {edit.stem}: it does not fit this source"
+        source_files.save()
         if diff := git(tree, "diff", "--patch-with-stat", "--stat-width=72"):
             number += 1
             path = folder / f"{number:04}-{edit.stem}.patch"

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """smbdirectctl: show, diagnose and exercise SMB Direct."""
 
-VERSION = "1.1.0"
+VERSION = "1.2.0"
 
 # Exit statuses.
 OK = 0

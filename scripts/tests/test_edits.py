@@ -10,6 +10,7 @@ import pytest
 
 import lab
 from lab import host, kernels
+from package import edits
 
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
@@ -18,7 +19,8 @@ GLUE = sorted(OURS.glob("glue/*.edit"))
 EARLIER = {"cifs-failed-mount", "cifs-late-close", "ksmbd-interface-list", "ksmbd-interfaces",
            "ksmbd-older-tools", "ksmbd-stop", "siw-read-access", "siw-short-copy",
            "siw-split-header"}
-EDIT = """Free it once
+EDIT = """# Required: it crashes
+Free it once
 
 == sound: nothing is freed
 lacks a.c:stop free\\(
@@ -29,7 +31,7 @@ lacks a.c:stop free\\(
 +\tp = NULL;
 @@ a.c:stop
 -\tif (p) {
--...
+-... fcf77c14cab8
 -\t}
 +\tdone();
 """
@@ -38,9 +40,9 @@ FAULTY = "{\n    free(p);\n\tif (p) {\n\t\tone();\n\t\ttwo();\n\t}\n}\n"
 MENDED = "{\n    free(p);\n\tp = NULL;\n\tdone();\n}\n"
 
 
-def edit(tree, *edits):
-    return subprocess.run([sys.executable, "-I", lab.ROOT / "scripts/package/edits.py", tree,
-                           *edits], capture_output=True, text=True)
+def edit(*arguments):
+    return subprocess.run([sys.executable, "-I", lab.ROOT / "scripts/package/edits.py",
+                           *arguments], capture_output=True, text=True)
 
 
 def edit_sample(folder, body, text=EDIT):
@@ -66,17 +68,61 @@ def test_edit_is_applied_only_where_the_fault_is(tmp_path, before, outcome, afte
     FAULTY.replace("\tif", "\tfree(p);\n\tif"),
     FAULTY.replace("\tif", "\tp = NULL;\n\tif"),
     ";\n",
-], ids=["changed", "ambiguous", "half mended", "function gone"])
+    FAULTY.replace("\t\ttwo", "\t\tcheck();\n\t\ttwo"),
+    FAULTY.replace("    free(p);", "\tif (mine)\n\t\tfree(p);"),
+    "{\n/*\n" + MENDED[2:-2] + "*/\n\tfree(q);\n}\n",
+], ids=["changed", "ambiguous", "half mended", "function gone", "line added", "condition added",
+        "mended in a comment"])
 def test_edit_that_does_not_fit_names_itself_and_changes_nothing(tmp_path, body):
     done, result = edit_sample(tmp_path, body)
     assert (done.returncode, result) == (1, body)
-    assert "The edit sample does not fit" in done.stderr
+    assert "the edit sample does not fit" in done.stderr
+    done, result = edit_sample(tmp_path, body, EDIT.partition("\n")[2])
+    assert (done.returncode, done.stdout[:15], result) == (0, "misfit sample: ", body)
+
+
+@pytest.mark.parametrize("probe, line, outcome", [
+    ("has a.c:stop safe", "\tsafe();", "skipped"),
+    ("has a.c:stop safe", "\t/* Not\n\t * safe. */", "applied"),
+    ("has a.c:stop safe", "\t// Not safe.", "applied"),
+    ("has a.c:stop safe", '\tlog("/*"); safe(); log("*/");', "skipped"),
+    ("lacks a.c:stop risky", "\t/* Once risky. */", "skipped"),
+])
+def test_probes_do_not_see_comments(tmp_path, probe, line, outcome):
+    done, _ = edit_sample(tmp_path, FAULTY.replace("{\n", f"{{\n{line}\n", 1),
+                          EDIT.replace("lacks a.c:stop free\\(", probe))
+    assert done.stdout.split()[0] == outcome
+
+
+def test_the_lines_that_are_cut_are_those_that_were_matched(tmp_path):
+    """The closing brace comes twice, and only the second has the hunk's last line after it."""
+    seen = edits.digest(["one();", "}", "two();"])
+    text = f"Title\n== fault\n@@ a.c:stop\n-\tif (p) {{\n-... {seen}\n-\t}}\n \tend();\n"
+    _, result = edit_sample(tmp_path, "{\n\tif (p) {\n\tone();\n\t}\n\ttwo();\n\t}\n\tend();\n}\n",
+                            text)
+    assert result == "{\n\tend();\n}\n"
+
+
+@pytest.mark.parametrize("header, flags, status, added", [
+    ("# Group: other", (), 0, "ab"), ("# Group: pair", (), 0, "b"),
+    ("# Required: why", (), 1, ""), ("# Group: other", ("--required",), 0, "b"),
+], ids=["alone", "in a group", "required", "only the required"])
+def test_what_a_misfit_takes_with_it(tmp_path, header, flags, status, added):
+    (tmp_path / "a.c").write_text("end\n")
+    for name, first, old in (("a", "# Group: pair", "end"), ("b", "# Required: why", "end"),
+                             ("c", header, "gone")):
+        (tmp_path / name).write_text(f"{first}\nTitle\n== fault\n@@ a.c\n+{name}\n {old}\n")
+    done = edit(*flags, tmp_path, *(tmp_path / name for name in "abc"))
+    assert (done.returncode, (tmp_path / "a.c").read_text().split()) == (status, [*added, "end"])
+    assert status or done.stdout.count("misfit ") == 3 - len(added)
 
 
 def test_mistake_in_an_edit_is_reported_with_its_line(tmp_path):
     done, result = edit_sample(tmp_path, FAULTY, EDIT.replace("lacks", "lakcs"))
     assert (done.returncode, result) == (1, FAULTY)
-    assert "sample.edit:4:" in done.stderr
+    assert "sample.edit:5:" in done.stderr
+    done, result = edit_sample(tmp_path, FAULTY, EDIT.replace("Required", "Requried"))
+    assert (done.returncode, result) == (1, FAULTY) and "Requried" in done.stderr
 
 
 @pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
@@ -87,7 +133,7 @@ def test_edit_explains_its_fault(path):
 
 def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
     applied = set()
-    for series, edits in ((kernels.CURRENT, FAULTS), (kernels.LTS, GLUE + FAULTS)):
+    for series, paths in ((kernels.CURRENT, FAULTS), (kernels.LTS, GLUE + FAULTS)):
         tree = tmp_path / series.version
         for part in ("fs/smb", "drivers/infiniband/sw"):
             shutil.copytree(kernels.source(series) / part, tree / part)
@@ -95,9 +141,9 @@ def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
             for ours, theirs in (("cifs.c", "client/smbdirect.c"), ("cifs.h", "client/smbdirect.h"),
                                  ("ksmbd.c", "server/transport_rdma.c")):
                 shutil.copy(OURS / ours, tree / "fs/smb" / theirs)
-        first, second = edit(tree, *edits), edit(tree, *edits)
+        first, second = edit(tree, *paths), edit(tree, *paths)
         assert first.returncode == second.returncode == 0, first.stderr + second.stderr
-        assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(edits)
+        assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(paths)
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
     assert applied == {path.stem for path in GLUE + FAULTS} - EARLIER
 

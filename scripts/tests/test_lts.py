@@ -91,7 +91,7 @@ def test_lts_consumers_name_our_version(ours):
 
 @pytest.mark.parametrize("file, name, complaint", [
     ("server/connection.h", "rdma_write", "has no member named .rdma_write."),
-    ("client/connect.c", "smbd_conn", "The edit cifs-connection does not fit"),
+    ("client/connect.c", "smbd_conn", "the edit cifs-connection does not fit"),
 ], ids=["glue", "edit"])
 def test_lts_source_that_does_not_fit_is_refused_by_name(ours, tmp_path, file, name, complaint):
     source = tmp_path / "linux"
