@@ -7,24 +7,28 @@ export NOSTDINC_FLAGS
 KBUILD_EXTRA_SYMBOLS += $(RDMA_DIR)/Module.symvers
 endif
 
-# Kernels backport freely, so look at the headers and never at the version.
-header = $(firstword $(wildcard $(if $(RDMA_DIR),$(RDMA_DIR)/include/$(1)) $(srctree)/include/$(1)))
-probe = $(shell grep -qs '$(2)' $(call header,$(1)) /dev/null && echo -DSMBDIRECT_HAVE_$(3))
+compat := $(firstword $(wildcard $(src)/smbdirect/compat $(srctree)/$(src)/smbdirect/compat))
+include $(compat)/Kbuild.probes
+probe = $(if $(call declares,$(1),$(2)),-DSMBDIRECT_HAVE_$(3))
 
 subdir-ccflags-y += $(call probe,rdma/rdma_cm.h,rdma_restrict_node_type,RESTRICT_NODE_TYPE)
 subdir-ccflags-y += $(call probe,linux/net.h,struct sockaddr .vaddr,SIZED_SOCKADDR)
+subdir-ccflags-y += $(call probe,uapi/linux/in.h,IPPROTO_[A-Z_]* *= *257,PROTOCOL_257)
 subdir-ccflags-y += -I$(src)/include
 ccflags-y += -I$(src)/smbdirect
 
 ifdef KBUILD_EXTMOD
-obj-m += smbdirect.o
+# Some kernels declare this function and do not export it.
+symvers := $(wildcard $(or $(RDMA_DIR),$(objtree))/Module.symvers)
+subdir-ccflags-y += $(if $(symvers),$(shell grep -qw ib_device_get_netdev $(symvers) || \
+	echo -DSMBDIRECT_LACKS_GET_NETDEV))
+
+# SMBDIRECT_STANDALONE=y is for a kernel whose cifs or ksmbd goes on using the kernel's
+# own smbdirect.ko. Ours then has another name, and lacks the kernel's interface.
+obj-m += $(if $(SMBDIRECT_STANDALONE),smbdirect_standalone.o,smbdirect.o)
+smbdirect_standalone-y = $(smbdirect-y)
 obj-m += $(if $(wildcard $(src)/smbdirect/perf/Kbuild),smbdirect/perf/)
-# Our registration would hide a kernel's own protocol of that number.
-ifeq ($(shell grep -qs IPPROTO_SMBDIRECT $(srctree)/include/uapi/linux/in.h && echo y),)
 obj-m += $(if $(wildcard $(src)/smbdirect/socket/Kbuild),smbdirect/socket/)
-else
-$(info smbdirect: leaving out smbdirect_socket.ko: this kernel has IPPROTO_SMBDIRECT of its own)
-endif
 else
 obj-$(CONFIG_SMBDIRECT_SOCKET) += smbdirect/socket/
 obj-$(CONFIG_SMBDIRECT) += smbdirect.o kunit/
@@ -47,7 +51,7 @@ smbdirect-y += smbdirect/status/control.o smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.
 # Inside a kernel tree, CONFIG_SMBDIRECT means us.
-ifneq ($(wildcard $(srctree)/include/linux/smbdirect.h),)
+ifneq ($(if $(SMBDIRECT_STANDALONE),,$(wildcard $(srctree)/include/linux/smbdirect.h)),)
 ifneq ($(and $(KBUILD_EXTMOD),$(CONFIG_SMBDIRECT)),y)
 ccflags-y += -DSMBDIRECT_HAVE_MAINLINE
 smbdirect-y += $(addprefix smbdirect/mainline/, debugdata.o io.o socket.o)

@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every difference between kernels. Kbuild probes for SMBDIRECT_HAVE_*. */
+/* Every difference between kernels, here or in compat/. Kbuild sets SMBDIRECT_HAVE_*. */
 #ifndef _SMBDIRECT_COMPAT_H
 #define _SMBDIRECT_COMPAT_H
 
 #include <linux/slab.h>
 #include <rdma/rdma_cm.h>
+
+#include "compat/older.h"
+#ifdef SMBDIRECT_LACKS_DISABLE_WORK
+#include "compat/work.h"
+#endif
 
 #ifndef kzalloc_obj
 #define kzalloc_obj(object, gfp)	kzalloc(sizeof(object), gfp)
@@ -24,6 +29,28 @@ static inline int rdma_restrict_node_type(struct rdma_cm_id *id, u8 node_type)
 {
 	return 0;
 }
+#endif
+
+#ifdef SMBDIRECT_LACKS_GET_NETDEV
+static inline struct net_device *compat_get_netdev(struct ib_device *device, u32 port)
+{
+	struct net_device *netdev;
+
+	if (device->ops.get_netdev) {
+		netdev = device->ops.get_netdev(device, port);
+	} else {
+		guard(spinlock_irqsave)(&device->port_data[port].netdev_lock);
+		netdev = rcu_dereference_protected(device->port_data[port].netdev, true);
+		dev_hold(netdev);
+	}
+	if (!netdev || netdev->reg_state == NETREG_REGISTERED)
+		return netdev;
+	/* Our reference would hold up its removal. */
+	dev_put(netdev);
+	return NULL;
+}
+
+#define ib_device_get_netdev		compat_get_netdev
 #endif
 
 #ifdef SMBDIRECT_HAVE_MAINLINE

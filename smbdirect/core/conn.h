@@ -9,6 +9,7 @@
 #include <rdma/rdma_cm.h>
 #include <smbdirect/smbdirect.h>
 
+#include "../compat.h"
 #include "../protocol/credits.h"
 #include "../protocol/keepalive.h"
 #include "../protocol/window.h"

@@ -36,7 +36,7 @@ static inline union smbdirect_addr smbdirect_id_source(const struct rdma_cm_id *
 	__be16 port = *smbdirect_addr_port(&addr);
 
 	if (path && sa_path_is_roce(path)) {
-		rdma_gid2ip(&addr.sa, &path->dgid);
+		rdma_gid2ip((struct sockaddr *)&addr.storage, &path->dgid);
 		*smbdirect_addr_port(&addr) = port;
 	}
 	if (addr.sa.sa_family == AF_INET6)

@@ -31,7 +31,7 @@ static const char *parse_number(const struct smbdirect_param *param, const char 
 	int shift;
 	bool hex;
 
-	if (strscpy(copy, text) < 0)
+	if (strscpy(copy, text, sizeof(copy)) < 0)
 		return "is too long";
 	number = strim(copy);
 	if (*number == '-')

@@ -20,7 +20,9 @@ TRACE_EVENT(smbdirect_state,
 	TP_fast_assign(
 		__entry->id = conn->id;
 		__entry->error = conn->error;
-		__assign_str(state);
+		/* Not __assign_str(), whose arguments differ between kernels. */
+		strscpy(__get_str(state), smbdirect_state_name(conn->state),
+			__get_dynamic_array_len(state));
 	),
 	TP_printk("id=%u state=%s error=%d", __entry->id, __get_str(state),
 		  __entry->error)

@@ -49,8 +49,9 @@ static void request_connection(struct smbdirect_conn *conn)
 static void request_from_namespace(struct smbdirect_conn *conn)
 {
 	struct nsproxy *own = current->nsproxy, borrowed = *own;
+	refcount_t *users = (refcount_t *)&borrowed.count;	/* an atomic_t in older kernels */
 
-	refcount_set(&borrowed.count, 1);
+	refcount_set(users, 1);
 	borrowed.net_ns = conn->net;
 	task_lock(current);
 	current->nsproxy = &borrowed;
@@ -62,7 +63,7 @@ static void request_from_namespace(struct smbdirect_conn *conn)
 	current->nsproxy = own;
 	task_unlock(current);
 	/* setns() on a pidfd of this thread holds the set for a moment. */
-	while (!refcount_dec_if_one(&borrowed.count))
+	while (!refcount_dec_if_one(users))
 		schedule_timeout_uninterruptible(1);
 }
 

@@ -131,7 +131,7 @@ static int accept_tcp(struct sds_sock *sds, struct socket *child, bool kern)
 
 	if (!sds->tcp)
 		return -EAGAIN;
-	ret = sds->tcp->ops->accept(sds->tcp, child, &arg);
+	ret = compat_accept(sds->tcp, child, &arg);
 	if (ret)
 		return ret;
 	__module_get(sds->tcp->ops->owner);

@@ -14,6 +14,22 @@ static int group = -1;
 module_param(group, int, 0644);
 MODULE_PARM_DESC(group, "The id of a group that may open sockets (default: -1, for none)");
 
+/* Our registration would hide a kernel's own protocol of the same number. */
+#ifdef SMBDIRECT_HAVE_PROTOCOL_257
+static const int protocol = 259;
+#else
+static const int protocol = IPPROTO_SMBDIRECT;
+#endif
+
+static int refuse_to_set(const char *text, const struct kernel_param *param)
+{
+	return -EPERM;
+}
+
+static const struct kernel_param_ops read_only = { .set = refuse_to_set, .get = param_get_int };
+module_param_cb(protocol, &read_only, (void *)&protocol, 0444);
+MODULE_PARM_DESC(protocol, "The protocol number for socket(); cannot be set");
+
 static bool may_open(void)
 {
 	int allowed = READ_ONCE(group);
@@ -136,8 +152,13 @@ static int sds_compat_ioctl(struct socket *sock, unsigned int command, unsigned 
 
 static struct proto protos[] = {
 	{ .name = "SMBDIRECT" },
-	{ .name = "SMBDIRECTv6", .ipv6_pinfo_offset = offsetof(struct sds_sock, inet6) },
+	{ .name = "SMBDIRECTv6", COMPAT_PINFO_OFFSET(struct sds_sock, inet6) },
 };
+
+static int accept_op(struct socket *sock, struct socket *child, COMPAT_ACCEPT_PARAMETERS)
+{
+	return sds_accept(sock, child, COMPAT_ACCEPT_ARG);
+}
 
 #define SDS_OPS(of) {				\
 	.family = (of),				\
@@ -146,7 +167,7 @@ static struct proto protos[] = {
 	.bind = sds_bind,			\
 	.connect = sds_connect,			\
 	.socketpair = sock_no_socketpair,	\
-	.accept = sds_accept,			\
+	.accept = accept_op,			\
 	.getname = sds_getname,			\
 	.poll = sds_poll,			\
 	.ioctl = sds_ioctl,			\
@@ -172,7 +193,7 @@ static int __init prepare_family(int index)
 	proto->unhash = sds_unhash;
 	proto->obj_size = sizeof(struct sds_sock);
 	switches[index] = (struct inet_protosw) {
-		.type = SOCK_STREAM, .protocol = IPPROTO_SMBDIRECT, .prot = proto, .ops = &ops[index],
+		.type = SOCK_STREAM, .protocol = protocol, .prot = proto, .ops = &ops[index],
 	};
 	return proto_register(proto, true);
 }

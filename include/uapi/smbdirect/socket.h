@@ -11,7 +11,15 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
+/*
+ * On a kernel that has a protocol 257 of its own, ours takes another number.
+ * The file SMBDIRECT_PROTOCOL_FILE always has the one in use, in decimal.
+ */
+#ifndef IPPROTO_SMBDIRECT
 #define IPPROTO_SMBDIRECT	257
+#endif
+#define SMBDIRECT_PROTOCOL_FILE	"/sys/module/smbdirect_socket/parameters/protocol"
+
 #define SOL_SMBDIRECT		289
 
 #define SMBDIRECT_MAX_FRAME	0xffffff
