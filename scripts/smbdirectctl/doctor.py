@@ -4,7 +4,7 @@
 from argparse import Namespace
 from dataclasses import asdict, replace
 
-from . import FAILED, OK, causes, fabric, limits, modules, samba, server
+from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server
 from .finding import Finding
 from .host import Host
 from .text import emit, shell_word
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     host = Host()
     smbd = None if host.pid_of(server.DAEMON) else host.pid_of("smbd")
     findings = [localise(host, finding) for finding in (
-        *fabric.check(host), *modules.check(host),
+        *fabric.check(host), *modules.check(host), *options.check(host),
         *(samba.check(host, smbd) if smbd else server.check(host)),
         *limits.check(host), *causes.check(host, args.since * 60))]
     failed, warned = (sum(finding.level == level for finding in findings)

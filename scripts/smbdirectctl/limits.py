@@ -10,6 +10,7 @@ from .proc import Record
 from .text import shell_word, size
 
 PARAMETERS = "/sys/module/smbdirect/parameters"
+CLOSED = f"{PARAMETERS}/closed"
 KEEP = "To keep the change, put it in a file in /etc/modprobe.d."
 NEARLY_FULL = 0.9
 # By the cause of a refusal, which is the parameter's name with hyphens.
@@ -34,6 +35,8 @@ def lift(host: Host, cause: str) -> tuple[str, list[str]]:
 
 def allow(host: Host, peer: str) -> tuple[str, list[str]]:
     allowed = budget(host).get("allow")
+    if host.read(CLOSED):
+        return "This host refuses every RDMA client: see `options` in its doctor.", []
     if not allowed:
         return "The allow list is empty now, which allows all: try again.", []
     return ("Nothing is wrong if the peer is a stranger. If it is a client of yours, add it to "
@@ -43,7 +46,7 @@ def allow(host: Host, peer: str) -> tuple[str, list[str]]:
 
 def check(host: Host) -> Iterator[Finding]:
     now = budget(host)
-    if not now or not host.tables or not host.tables["listeners"]:
+    if not now or not host.tables or not host.tables["listeners"] or host.read(CLOSED):
         return
     summary = (f"{now['connections']} of {now['max_connections']} incoming connections, "
                f"{size(now['memory'])} of {size(now['max_memory'])}; "

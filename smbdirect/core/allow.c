@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The module parameter "allow": the addresses from which listeners take connections. */
+/* The module parameters "allow" and "closed": from whom listeners take connections. */
 
 #include <linux/inet.h>
 #include <linux/moduleparam.h>
@@ -15,6 +15,7 @@
 #define MAX_ENTRY	(INET6_ADDRSTRLEN + sizeof("/128"))
 #define SEPARATORS	", \t\r\n"
 #define MAPPED_BITS	96
+#define MAX_CLOSED	256
 
 /* IPv4 is kept in its mapped form. */
 struct prefix {
@@ -31,6 +32,13 @@ struct allow_list {
 
 static DEFINE_SPINLOCK(allow_lock);
 static struct allow_list allowed;	/* written under both this lock and the parameters' */
+static char closed[MAX_CLOSED];		/* the same */
+
+bool smbdirect_is_closed(void)
+{
+	guard(spinlock)(&allow_lock);
+	return *closed;
+}
 
 bool smbdirect_allowed(const union smbdirect_addr *peer)
 {
@@ -161,3 +169,26 @@ static const struct kernel_param_ops allow_ops = {
 module_param_cb(allow, &allow_ops, NULL, 0644);
 MODULE_PARM_DESC(allow,
 		 "IPv4 and IPv6 addresses or prefixes that may connect, with commas between them (default: empty, which allows all)");
+
+static int set_closed(const char *text, const struct kernel_param *param)
+{
+	text = skip_spaces(text);
+	guard(spinlock)(&allow_lock);
+	/* A reason that is too long is cut short, since it must close RDMA all the same. */
+	strscpy(closed, text, min(strcspn(text, "\r\n") + 1, sizeof(closed)));
+	return 0;
+}
+
+static int get_closed(char *page, const struct kernel_param *param)
+{
+	return sysfs_emit(page, "%s\n", closed);
+}
+
+static const struct kernel_param_ops closed_ops = {
+	.set = set_closed,
+	.get = get_closed,
+};
+
+module_param_cb(closed, &closed_ops, NULL, 0644);
+MODULE_PARM_DESC(closed,
+		 "A reason to refuse every RDMA client; the loader sets it if an option is mistyped (default: empty)");

@@ -6,6 +6,7 @@
 
 struct seq_file;
 
+bool smbdirect_is_closed(void);
 bool smbdirect_allowed(const union smbdirect_addr *peer);
 void smbdirect_allow_show(struct seq_file *m);
 

@@ -5,6 +5,7 @@
 
 #include "../protocol/credits.h"
 #include "../protocol/negotiate.h"
+#include "allow.h"
 #include "device.h"
 #include "options.h"
 #include "param.h"
@@ -52,7 +53,7 @@ void smbdirect_tuning_apply(struct smbdirect_options *options)
 
 bool smbdirect_device_is_advertised(struct net_device *netdev, struct smbdirect_device_info *info)
 {
-	return READ_ONCE(advertise) &&
+	return READ_ONCE(advertise) && !smbdirect_is_closed() &&
 	       !smbdirect_device_by_netdev(netdev, SMBDIRECT_FABRIC_ANY, info);
 }
 EXPORT_SYMBOL_GPL(smbdirect_device_is_advertised);

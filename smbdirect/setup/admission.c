@@ -52,6 +52,9 @@ static struct smbdirect_conn *try_admit(struct smbdirect_backlog *backlog, struc
 	if (ret)
 		return ERR_PTR(ret);
 	smbdirect_tuning_apply(&options);
+	if (smbdirect_is_closed())
+		return ERR_PTR(smbdirect_refuse(refusal, SMBDIRECT_CAUSE_NOT_ALLOWED,
+						"the module's parameter closed is set"));
 	if (!smbdirect_allowed(&source))
 		return ERR_PTR(smbdirect_refuse(refusal, SMBDIRECT_CAUSE_NOT_ALLOWED,
 						"the peer's address is not in allow"));
