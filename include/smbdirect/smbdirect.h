@@ -35,7 +35,7 @@ struct smbdirect_listener;
 struct smbdirect_region;
 
 /* Goes up by one with each release that adds to this file. The first lacks it. */
-#define SMBDIRECT_API_VERSION		2
+#define SMBDIRECT_API_VERSION		3
 
 #define SMBDIRECT_PORT_IB		445
 #define SMBDIRECT_PORT_IWARP		5445
@@ -77,11 +77,14 @@ enum smbdirect_poll_context {
  *	only the failure on the fabric that suits the route is reported
  * @SMBDIRECT_OPT_TUNABLE: the module's parameters for credits, sizes and the
  *	keepalive, if they are set, take the place of these options
+ * @SMBDIRECT_OPT_KEEP_TRYING: a listener does not fail or end for want of its
+ *	port, its address or a device. It waits, and listens once it can
  */
 enum smbdirect_option_flags {
 	SMBDIRECT_OPT_DUAL_STACK = BIT(0),
 	SMBDIRECT_OPT_TRIES_BOTH = BIT(1),
 	SMBDIRECT_OPT_TUNABLE = BIT(2),
+	SMBDIRECT_OPT_KEEP_TRYING = BIT(3),
 };
 
 /**

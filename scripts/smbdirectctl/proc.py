@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path("/proc/net/smbdirect")
-FILES = ("devices", "interfaces", "listeners", "connections", "budget", "failures", "totals")
+FILES = ("devices", "interfaces", "listeners", "waiting", "connections", "budget", "failures",
+         "totals")
 WAITS = ("credit", "queue", "region", "reader")
 
 Record = dict[str, Any]
@@ -38,7 +39,7 @@ def read(folder: Path = FOLDER) -> Tables | None:
             tables[name] = [parse(line) for line in (folder / name).read_bytes().splitlines()]
         except FileNotFoundError:
             # After an upgrade, the older module stays loaded until its last user goes.
-            if name not in ("budget", "totals"):
+            if name not in ("budget", "totals", "waiting"):
                 return None
             tables[name] = []
     for device in tables["devices"]:

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """doctor's checks of Samba as a server."""
 
+import errno
 from collections.abc import Iterator
 
 from . import launch, modules, server, smb2
 from .finding import Finding
 from .host import Host
+from .proc import split_endpoint
 from .text import shell_word
 
 DROP_IN = "/usr/share/smbdirect/smbd-rdma.conf"
@@ -38,16 +40,30 @@ def check_advertising(host: Host, pid: str, offer: smb2.Offer) -> Finding:
                    f"other interfaces too. {server.SLOWS_TCP}")
 
 
+def obstacles(host: Host) -> list[str]:
+    """Say what keeps a listener from an SMB port. An address without a device is no fault."""
+    fabrics = {port["fabric"] for port in host.ports}
+    return [f"{one['local']}: {one['reason']}" for one in (host.tables or {}).get("waiting", ())
+            if one["error"] != -errno.ENODEV and one["fabric"] in fabrics
+            and split_endpoint(one["local"])[1] in server.PORTS.values()]
+
+
 def check(host: Host, pid: str) -> Iterator[Finding]:
     found = server.listening(host)
+    if blocked := obstacles(host):
+        yield Finding("listeners", "fail", f"smbd cannot listen for RDMA on {'; '.join(blocked)}",
+                      f"{server.holders(host, but=pid)} TCP is served meanwhile, and RDMA starts "
+                      "by itself once the cause is gone.".strip())
+        return
     if not found:
-        maps = host.read(f"/proc/{pid}/maps")
-        if launch.LIBRARY in maps and host.ports:
-            yield Finding("listeners", "fail", "smbd runs under smbdirectctl, but does not listen "
-                          "for RDMA", f"{server.holders(host) or 'Its log says why.'} It must "
-                          "serve TCP port 445, and on iWARP 5445 must be free.")
-        else:
+        if launch.LIBRARY not in host.read(f"/proc/{pid}/maps"):
             yield Finding("listeners", "fail", "smbd serves TCP only", *relaunch(host, pid))
+        elif not host.ports:
+            yield Finding("listeners", "skip", "there is no device to listen on")
+        else:
+            yield Finding("listeners", "fail", "smbd runs under smbdirectctl, but does not listen "
+                          "for RDMA", "It must serve TCP port 445 on an address that has an RDMA "
+                          "device: see `smb ports` and `interfaces` in smb.conf, and its log.")
         return
     yield Finding("listeners", "ok", f"smbd listens on {', '.join(found)}")
     offers = server.offers(host, 445)

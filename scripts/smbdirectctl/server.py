@@ -74,7 +74,7 @@ def listening(host: Host) -> list[str]:
     return [one for one in host.listeners if split_endpoint(one)[1] in PORTS.values()]
 
 
-def holders(host: Host) -> str:
+def holders(host: Host, but: str = "") -> str:
     """Name the programs that hold a port of SMB, on TCP or on RDMA."""
     sockets = host.output("ss", "-Hltnp", "sport = :445 or sport = :5445")
     found = {(name, pid, port) for port, name, pid in
@@ -82,7 +82,7 @@ def holders(host: Host) -> str:
     found |= {(one.get("comm"), str(one["pid"]), split_endpoint(one["src-addr"])[1])
               for one in host.cm_ids if "pid" in one}
     return " ".join(f"{name} (process {pid}) holds port {port}."
-                    for name, pid, port in sorted(found) if port in PORTS.values())
+                    for name, pid, port in sorted(found) if port in PORTS.values() and pid != but)
 
 
 def offers(host: Host, port: int) -> dict[str, smb2.Offer | None]:

@@ -122,8 +122,10 @@ def test_files_can_be_read_during_churn(driver):
                           f"{guest.device}", 900, input=CHURN).stdout.splitlines()
         seen = [proc.parse(line.encode()) for line in lines]
         assert len({one["id"] for one in seen if one["file"] == "connections"}) >= 12
-        assert {record["file"] for record in seen} == set(proc.FILES)
-        for name in proc.FILES:
+        # No listener waits here.
+        files = set(proc.FILES) - {"waiting"}
+        assert {record["file"] for record in seen} == files
+        for name in files:
             shapes = {tuple(one) for one in seen if one["file"] == name}
             assert len(shapes) == (3 if name == "totals" else 1), "a torn line"
         assert len(records(guest, "failures")) == 32

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 import lab
-from diagnosis import doctor, only
+from diagnosis import doctor, log_lines, only, records
 from lab import samba, smb
 from test_mount import Site, exchange_files
 
@@ -82,3 +82,29 @@ def test_smbclient_reaches_ksmbd(driver):
         client.load("smbdirect_socket")
         round_trip(client, server)
         assert received(server) > 9437201
+
+
+def test_smbd_serves_tcp_whatever_happens_to_rdma_and_rdma_when_it_can():
+    with lab.Guest(lab.build(lab.kernel("fast")), "siw") as guest:
+        def await_rdma():
+            lab.wait_for(lambda: any(one["local"] == f"{guest.address}:5445"
+                                     for one in records(guest, "listeners")), "RDMA to start")
+            smbclient(guest, guest.address, "ls")
+
+        holder = guest.start("exec python3 -c 'import socket, time; "
+                             's = socket.create_server(("", 5445)); print("held", flush=True); '
+                             "time.sleep(999)'")
+        holder.expect("held")
+        samba.Server(guest, [f"interfaces = lo {guest.address}/24", "bind interfaces only = yes"])
+        smbclient(guest, guest.address, "ls", rdma=False)
+        finding = only(doctor(guest), check="listeners", level="fail")
+        assert "in use" in finding["summary"] and "python3" in finding["advice"]
+        assert sum("cannot listen" in line for line in log_lines(guest)) == 1
+        holder.stop()
+        await_rdma()
+
+        guest.delete_link()
+        smbclient(guest, guest.address, "ls", rdma=False)
+        guest.add_link()
+        await_rdma()
+        only(doctor(guest), check="listeners", level="ok")

@@ -9,7 +9,8 @@
 #include "../protocol/negotiate.h"
 #include "options.h"
 
-#define KNOWN_FLAGS	(SMBDIRECT_OPT_DUAL_STACK | SMBDIRECT_OPT_TRIES_BOTH | SMBDIRECT_OPT_TUNABLE)
+#define KNOWN_FLAGS	(SMBDIRECT_OPT_DUAL_STACK | SMBDIRECT_OPT_TRIES_BOTH | \
+			 SMBDIRECT_OPT_TUNABLE | SMBDIRECT_OPT_KEEP_TRYING)
 
 static bool size_ok(u32 *size, u32 usual, u32 least, u32 most)
 {

@@ -80,6 +80,21 @@ static bool is_bound(struct smbdirect_endpoints *set, const struct smbdirect_tar
 	return false;
 }
 
+/*
+ * The connection manager has one error for an address that it cannot use, and for a port
+ * that clashes with a wildcard. Port 0 never clashes, and so tells the two apart.
+ */
+static int bind_endpoint(struct smbdirect_endpoint *endpoint)
+{
+	int ret = rdma_bind_addr(endpoint->cm_id, &endpoint->addr.sa);
+	union smbdirect_addr any_port = endpoint->addr;
+
+	*smbdirect_addr_port(&any_port) = 0;
+	if (ret == -EADDRNOTAVAIL && !rdma_bind_addr(endpoint->cm_id, &any_port.sa))
+		return -EADDRINUSE;
+	return ret;
+}
+
 static int ensure_endpoint(struct smbdirect_endpoints *set, struct smbdirect_target *target,
 			   const union smbdirect_addr *addr)
 {
@@ -109,7 +124,7 @@ static int ensure_endpoint(struct smbdirect_endpoints *set, struct smbdirect_tar
 	if (endpoint->tos)
 		rdma_set_service_type(id, endpoint->tos);
 
-	ret = rdma_bind_addr(id, &endpoint->addr.sa);
+	ret = bind_endpoint(endpoint);
 	if (!ret && id->device && !smbdirect_device_is(id->device, fabric))
 		ret = -ENODEV;
 	if (!ret && id->device && !smbdirect_device_can_open(id->device, set->net))
@@ -228,7 +243,42 @@ static bool has_device(struct net *net, const struct smbdirect_target *target)
 	return !ret || ret == -EOPNOTSUPP;
 }
 
-/* Gives up a named address only if the last device beneath it has been removed. */
+/* Trying again is useless until the network changes, and then the watcher is told. */
+static bool lacks_device(struct smbdirect_endpoints *set, const struct smbdirect_target *target)
+{
+	return set->keep_trying && !smbdirect_addr_is_any(&target->addr) &&
+	       !has_device(set->net, target);
+}
+
+const char *smbdirect_target_obstacle(const struct smbdirect_target *target)
+{
+	switch (target->error) {
+	case -EADDRINUSE:
+		return "the port is in use";
+	case -ENODEV:
+		return "no RDMA device of this kind has the address";
+	case -EADDRNOTAVAIL:
+		return "the address is not ready";
+	case -ENOMEM:
+		return "memory is short";
+	default:
+		return "the RDMA device refuses";
+	}
+}
+
+static void log_obstacle(struct smbdirect_target *target)
+{
+	if (target->error && target->error != target->logged)
+		pr_warn_ratelimited("smbdirect: cannot listen on %pISpc: %s (%pe); will keep trying\n",
+				    &target->addr, smbdirect_target_obstacle(target),
+				    ERR_PTR(target->error));
+	target->logged = target->error;
+}
+
+/*
+ * Gives up a named address only if the last device beneath it has been removed, and the
+ * owner has not asked to keep trying.
+ */
 static int rebind_target(struct smbdirect_endpoints *set, struct smbdirect_target *target)
 {
 	bool each = binds_each_address(set->net, target), removed = false;
@@ -244,6 +294,8 @@ static int rebind_target(struct smbdirect_endpoints *set, struct smbdirect_targe
 
 	if (each)
 		return bind_each_address(set, target);
+	if (lacks_device(set, target))
+		return -ENODEV;
 	if (removed && !smbdirect_addr_is_any(&target->addr) && !has_device(set->net, target)) {
 		target->addr.sa.sa_family = AF_UNSPEC;
 		return 0;
@@ -271,12 +323,16 @@ static void rebind_targets(struct smbdirect_endpoints *set)
 		if (!target->addr.sa.sa_family)
 			continue;
 		ret = rebind_target(set, target);
-		if (ret && READ_ONCE(set->retries) == MAX_DOUBLINGS &&
-		    (is_grave(ret) || !smbdirect_addr_is_any(&target->addr)))
-			pr_warn_ratelimited("smbdirect: cannot listen on %pISpc (%pe), and will keep trying\n",
-					    &target->addr, ERR_PTR(ret));
-		failed |= !!ret;
+		target->error = ret;
 		any |= !!target->addr.sa.sa_family;
+		if (ret && lacks_device(set, target))
+			continue;
+		failed |= !!ret;
+		/* Most errors pass within moments, and are not worth a line. */
+		if (!ret || ret == -EADDRINUSE ||
+		    (READ_ONCE(set->retries) == MAX_DOUBLINGS &&
+		     (is_grave(ret) || !smbdirect_addr_is_any(&target->addr))))
+			log_obstacle(target);
 	}
 
 	if (!any)
@@ -312,6 +368,14 @@ static int add_target(struct smbdirect_endpoints *set, union smbdirect_addr addr
 	while (target->addr.sa.sa_family)
 		target++;
 	*target = (struct smbdirect_target) { .addr = addr, .fabric = fabric };
+	if (set->keep_trying) {
+		target->error = rebind_target(set, target);
+		if (target->error == -EADDRINUSE)
+			log_obstacle(target);
+		if (target->error)
+			retry_later(set);
+		return 0;
+	}
 
 	if (binds_each_address(set->net, target)) {
 		ret = bind_each_address(set, target);

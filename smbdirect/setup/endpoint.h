@@ -22,6 +22,8 @@ struct smbdirect_endpoint_ops {
 struct smbdirect_target {
 	union smbdirect_addr addr;	/* perhaps a wildcard; AF_UNSPEC if unused */
 	enum smbdirect_fabric fabric;
+	int error;			/* why the last attempt did not bind all of it */
+	int logged;			/* the error that the log already has */
 };
 
 /* One address and port that a listener is bound to. */
@@ -44,6 +46,7 @@ struct smbdirect_endpoints {
 	unsigned int backlog;
 	enum smbdirect_fabric fabric;
 	bool dual_stack;
+	bool keep_trying;
 	u8 tos;				/* 0 follows the module's parameter */
 
 	struct mutex lock;		/* covers @list and @targets */
@@ -57,5 +60,6 @@ struct smbdirect_endpoints {
 int smbdirect_endpoints_create(struct smbdirect_endpoints *set,
 			       const union smbdirect_addr *addr);
 void smbdirect_endpoints_destroy(struct smbdirect_endpoints *set);
+const char *smbdirect_target_obstacle(const struct smbdirect_target *target);
 
 #endif /* _SMBDIRECT_SETUP_ENDPOINT_H */

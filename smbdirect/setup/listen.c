@@ -180,6 +180,7 @@ smbdirect_listener_create(struct net *net, const struct sockaddr *addr,
 	listener->endpoints.fabric = resolved.fabric;
 	listener->endpoints.tos = resolved.tos;
 	listener->endpoints.dual_stack = resolved.flags & SMBDIRECT_OPT_DUAL_STACK;
+	listener->endpoints.keep_trying = resolved.flags & SMBDIRECT_OPT_KEEP_TRYING;
 
 	ret = smbdirect_endpoints_create(&listener->endpoints, &local);
 	if (ret) {

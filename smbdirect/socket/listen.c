@@ -32,21 +32,23 @@ static int listen_for_rdma(struct sds_sock *sds, int backlog)
 	struct smbdirect_options options = sds_options(sds);
 	struct smbdirect_listener *listener;
 	struct sock *sk = sk_of(sds);
-	int ret;
+	struct net *net = sock_net(sk);
 
+	/* Port 0 stands for 445. */
+	if (!sds->local.v4.sin_port && inet_port_requires_bind_service(net, SMBDIRECT_PORT_IB) &&
+	    !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
+		return -EACCES;
 	/* The connection manager would take it for a wildcard, and keep the port from others. */
 	if (sds->tcp && is_loopback(&sds->local))
 		return 0;
 	if (sk->sk_family == AF_INET6 && sds->local.sa.sa_family == AF_INET6 && !ipv6_only_sock(sk))
 		options.flags |= SMBDIRECT_OPT_DUAL_STACK;
-	listener = smbdirect_listener_create(sock_net(sk), &sds->local.sa,
-					     max(backlog, MIN_BACKLOG), &options);
-	ret = PTR_ERR_OR_ZERO(listener);
-	/* An address without RDMA still serves TCP. */
-	if (sds->tcp && (ret == -ENODEV || ret == -EADDRNOTAVAIL || ret == -EOPNOTSUPP))
-		return 0;
-	if (ret)
-		return ret;
+	if (sds->tcp)
+		options.flags |= SMBDIRECT_OPT_KEEP_TRYING;
+	listener = smbdirect_listener_create(net, &sds->local.sa, max(backlog, MIN_BACKLOG),
+					     &options);
+	if (IS_ERR(listener))
+		return PTR_ERR(listener);
 
 	smbdirect_listener_set_notify(listener, listener_ready, sk);
 	/* Pairs with sds_listener_poll(). */
@@ -58,7 +60,6 @@ int sds_listen(struct socket *sock, int backlog)
 {
 	struct sock *sk = sock->sk;
 	struct sds_sock *sds = sds_sk(sk);
-	struct net *net = sock_net(sk);
 	int ret;
 
 	guard(sds_lock)(sk);
@@ -68,20 +69,19 @@ int sds_listen(struct socket *sock, int backlog)
 		return -EINVAL;
 	if (sk->sk_bound_dev_if)
 		return -EOPNOTSUPP;
-	/* Port 0 stands for 445. */
-	if (!sds->local.v4.sin_port && inet_port_requires_bind_service(net, SMBDIRECT_PORT_IB) &&
-	    !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
-		return -EACCES;
 
 	sds->local.sa.sa_family = sds->local.sa.sa_family ?: sk->sk_family;
 	ret = sds->tcp ? kernel_listen(sds->tcp, backlog) : 0;
-	if (!ret)
-		ret = listen_for_rdma(sds, backlog);
-	if (!ret)
-		WRITE_ONCE(sk->sk_state, TCP_LISTEN);
-	else if (sds->tcp)
-		kernel_sock_shutdown(sds->tcp, SHUT_RDWR);
-	return ret;
+	if (ret)
+		return ret;
+	ret = listen_for_rdma(sds, backlog);
+	if (ret && !sds->tcp)
+		return ret;
+	if (ret)
+		pr_warn_ratelimited("smbdirect: cannot listen on %pISc (%pe); serving TCP only\n",
+				    &sds->local, ERR_PTR(ret));
+	WRITE_ONCE(sk->sk_state, TCP_LISTEN);
+	return 0;
 }
 
 static int accept_rdma(struct sds_sock *sds, struct socket *child, bool kern)
@@ -93,7 +93,7 @@ static int accept_rdma(struct sds_sock *sds, struct socket *child, bool kern)
 		return -EAGAIN;
 	conn = smbdirect_listener_accept(sds->listener, 0);
 	if (IS_ERR(conn))
-		return conn == ERR_PTR(-ENODEV) && sds->tcp ? -EAGAIN : PTR_ERR(conn);
+		return PTR_ERR(conn);
 
 	new = sk_alloc(sock_net(sk), sk->sk_family, GFP_KERNEL, sk->sk_prot, kern);
 	if (!new) {
@@ -154,35 +154,48 @@ static int accept_either(struct sds_sock *sds, struct socket *child, bool kern)
 	return ret == -ESHUTDOWN ? -EINVAL : ret;
 }
 
-/* Passes a wake-up on, from the TCP listener's queue to an entry in ours. */
-struct relay {
-	struct wait_queue_entry entry;
-	struct wait_queue_entry *to;
-};
-
+/* Passes the TCP listener's wake-ups on, so that everyone has only our queue to wait on. */
 static int relay_wake(struct wait_queue_entry *entry, unsigned int mode, int flags, void *key)
 {
-	return woken_wake_function(container_of(entry, struct relay, entry)->to, mode, flags, key);
+	__wake_up(entry->private, mode, key ? 1 : 0, key);
+	return 0;
+}
+
+/* Takes over the reference to @file. */
+void sds_listener_attach_tcp(struct sds_sock *sds, struct socket *tcp, struct file *file)
+{
+	init_waitqueue_func_entry(&sds->tcp_relay, relay_wake);
+	sds->tcp_relay.private = sk_sleep(sk_of(sds));
+	add_wait_queue(&tcp->wq.wait, &sds->tcp_relay);
+	sds->tcp_file = file;
+	/* Pairs with sds_listener_poll(). */
+	smp_store_release(&sds->tcp, tcp);
+}
+
+void sds_listener_release(struct sds_sock *sds)
+{
+	if (sds->listener)
+		smbdirect_listener_close(sds->listener);
+	if (sds->tcp) {
+		remove_wait_queue(&sds->tcp->wq.wait, &sds->tcp_relay);
+		fput(sds->tcp_file);
+	}
 }
 
 /* Takes no lock: once it listens, its two listeners stay until it is freed. */
 int sds_accept(struct socket *sock, struct socket *child, struct proto_accept_arg *arg)
 {
-	DEFINE_WAIT_FUNC(for_rdma, woken_wake_function);
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
 	struct sock *sk = sock->sk;
 	struct sds_sock *sds = sds_sk(sk);
 	long timeout = sock_rcvtimeo(sk, arg->flags & O_NONBLOCK);
-	struct relay for_tcp = { .to = &for_rdma };
 	int ret;
 
 	scoped_guard(sds_lock, sk)
 		if (sk->sk_state != TCP_LISTEN)
 			return -EINVAL;
 
-	add_wait_queue(sk_sleep(sk), &for_rdma);
-	init_waitqueue_func_entry(&for_tcp.entry, relay_wake);
-	if (sds->tcp)
-		add_wait_queue(sk_sleep(sds->tcp->sk), &for_tcp.entry);
+	add_wait_queue(sk_sleep(sk), &wait);
 	for (;;) {
 		ret = accept_either(sds, child, arg->kern);
 		if (ret != -EAGAIN || !timeout)
@@ -191,11 +204,9 @@ int sds_accept(struct socket *sock, struct socket *child, struct proto_accept_ar
 			ret = sock_intr_errno(timeout);
 			break;
 		}
-		timeout = wait_woken(&for_rdma, TASK_INTERRUPTIBLE, timeout);
+		timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
 	}
-	if (sds->tcp)
-		remove_wait_queue(sk_sleep(sds->tcp->sk), &for_tcp.entry);
-	remove_wait_queue(sk_sleep(sk), &for_rdma);
+	remove_wait_queue(sk_sleep(sk), &wait);
 	return ret;
 }
 
@@ -203,12 +214,16 @@ __poll_t sds_listener_poll(struct sds_sock *sds)
 {
 	/* Pairs with listen_for_rdma(). */
 	struct smbdirect_listener *listener = smp_load_acquire(&sds->listener);
+	/* Pairs with sds_listener_attach_tcp(). */
+	struct socket *tcp = smp_load_acquire(&sds->tcp);
 	__poll_t events = listener ? smbdirect_listener_poll(listener) : 0;
 
 	if (events & EPOLLIN)
 		return EPOLLIN | EPOLLRDNORM;
+	if (tcp)
+		return tcp->ops->poll(sds->tcp_file, tcp, NULL);
 	/* With no device left, accept() has an error to return. */
-	return events && !READ_ONCE(sds->tcp) ? EPOLLIN | EPOLLRDNORM | EPOLLHUP : 0;
+	return events ? EPOLLIN | EPOLLRDNORM | EPOLLHUP : 0;
 }
 
 void sds_listener_stop(struct sds_sock *sds)

@@ -40,6 +40,10 @@ static bool may_open(void)
 
 static int sds_init(struct sock *sk)
 {
+	static struct lock_class_key wait_key;
+
+	/* A TCP listener wakes our queue while it holds the lock of its own. */
+	lockdep_set_class(&sk_sleep(sk)->lock, &wait_key);
 	sds_pump_init(sds_sk(sk));
 	return sk->sk_kern_sock || may_open() ? 0 : -EPERM;
 }
@@ -56,10 +60,7 @@ static int sds_release(struct socket *sock)
 
 	if (!sk)
 		return 0;
-	if (sds->listener)
-		smbdirect_listener_close(sds->listener);
-	if (sds->tcp)
-		fput(sds->tcp_file);
+	sds_listener_release(sds);
 	sds_memory_release(sds);
 
 	sock_hold(sk);
@@ -111,16 +112,12 @@ static int sds_shutdown(struct socket *sock, int how)
 static __poll_t sds_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
 	struct sds_sock *sds = sds_sk(sock->sk);
-	/* Pairs with attach_tcp(). */
-	struct socket *tcp = smp_load_acquire(&sds->tcp);
-	__poll_t events;
 	int state;
 
 	sock_poll_wait(file, sock, wait);
-	events = tcp ? tcp->ops->poll(file, tcp, wait) : 0;
 	state = inet_sk_state_load(sock->sk);
 	if (state == TCP_LISTEN)
-		return events | sds_listener_poll(sds);
+		return sds_listener_poll(sds);
 	return sds_stream_poll(sds, state);
 }
 

@@ -28,9 +28,7 @@ static int attach_tcp(struct sds_sock *sds, int fd)
 		fput(file);
 		return tcp ? -EINVAL : -ENOTSOCK;
 	}
-	sds->tcp_file = file;
-	/* Pairs with sds_poll(). */
-	smp_store_release(&sds->tcp, tcp);
+	sds_listener_attach_tcp(sds, tcp, file);
 	return 0;
 }
 

@@ -62,6 +62,7 @@ struct sds_sock {
 	struct smbdirect_listener *listener;
 	struct socket *tcp;		/* whose connections a listener hands out too */
 	struct file *tcp_file;		/* holds it: SMC can take a socket's own pointer away */
+	struct wait_queue_entry tcp_relay;
 	atomic_t accepts;
 	void (*inet_destruct)(struct sock *sk);
 	union sds_addr local, peer;
@@ -139,6 +140,8 @@ int sds_getname(struct socket *sock, struct sockaddr *addr, int peer);
 /* listen.c */
 int sds_listen(struct socket *sock, int backlog);
 int sds_accept(struct socket *sock, struct socket *child, struct proto_accept_arg *arg);
+void sds_listener_attach_tcp(struct sds_sock *sds, struct socket *tcp, struct file *file);
+void sds_listener_release(struct sds_sock *sds);
 __poll_t sds_listener_poll(struct sds_sock *sds);
 void sds_listener_stop(struct sds_sock *sds);
 

@@ -148,6 +148,29 @@ static int show_listeners(struct seq_file *m, void *unused)
 	return 0;
 }
 
+static int show_waiting(struct seq_file *m, void *unused)
+{
+	struct smbdirect_pernet *sn = smbdirect_pernet(seq_file_single_net(m));
+	struct smbdirect_listener *listener;
+	struct smbdirect_target *target;
+	int i;
+
+	guard(mutex)(&sn->listeners_lock);
+	list_for_each_entry(listener, &sn->listeners, net_node) {
+		guard(mutex)(&listener->endpoints.lock);
+		for (i = 0; i < ARRAY_SIZE(listener->endpoints.targets); i++) {
+			target = &listener->endpoints.targets[i];
+			if (!target->addr.sa.sa_family || !target->error)
+				continue;
+			seq_printf(m, "id=%u local=%pISpc fabric=%s error=%d", listener->id,
+				   &target->addr, fabric_names[target->fabric], target->error);
+			put_text(m, " reason", smbdirect_target_obstacle(target));
+			seq_putc(m, '\n');
+		}
+	}
+	return 0;
+}
+
 static void put_latency(struct seq_file *m, const char *name,
 			const struct smbdirect_latency *latency)
 {
@@ -294,6 +317,7 @@ static int __net_init proc_net_init(struct net *net)
 	if (proc_create_net_single("devices", 0444, dir, show_devices, NULL) &&
 	    proc_create_net_single("interfaces", 0444, dir, show_interfaces, NULL) &&
 	    proc_create_net_single("listeners", 0444, dir, show_listeners, NULL) &&
+	    proc_create_net_single("waiting", 0444, dir, show_waiting, NULL) &&
 	    proc_create_net_single("connections", 0444, dir, show_connections, NULL) &&
 	    proc_create_net_single("budget", 0444, dir, show_budget, NULL) &&
 	    proc_create_net_single("failures", 0444, dir, show_failures, NULL) &&
