@@ -43,7 +43,7 @@ smbdirect-y += $(addprefix smbdirect/core/, \
 	quirks.o trace.o tuning.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
 	async.o behind.o buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o \
-	slots.o transfer.o trim.o watchdog.o)
+	slots.o timer.o transfer.o trim.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
 	admission.o backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o \
 	prod.o route.o)

@@ -102,7 +102,8 @@ enum smbdirect_option_flags {
  * @send_buffer_size: budget for send buffers, which are then made in advance
  *	and kept. By default they follow the load, up to @send_credits
  * @recv_buffer_size: the same for receive buffers, and @recv_credits. By default
- *	1 MiB of them can fill up unread or, if memory is short, 128 KiB
+ *	1 MiB of them can fill up unread or, if memory is short, 128 KiB. To go on
+ *	sending while those are full takes up to 8 MiB more
  * @max_regions: most descriptors registered at once; default 8192
  * @send_credits: credits to ask the peer for; default 255
  * @recv_credits: most credits to grant, if the budget and the device allow;
@@ -157,6 +158,8 @@ struct smbdirect_options {
  * @keepalive_timeout: time that it has to answer
  * @path_mtu: payload bytes in one packet; 0 on iWARP, where TCP decides
  * @tos: type of service, or traffic class, of our packets
+ * @path_timeout: how long the peer's device may be silent while a caller waits on the
+ *	peer; 0 if the module's parameter has turned that off
  */
 struct smbdirect_params {
 	enum smbdirect_fabric fabric;
@@ -174,6 +177,7 @@ struct smbdirect_params {
 	unsigned long keepalive_timeout;
 	u32 path_mtu;
 	u8 tos;
+	unsigned long path_timeout;
 };
 
 /**
@@ -223,6 +227,8 @@ struct smbdirect_latency {
  * @reader_wait_us: time during which much of the window lay unread
  * @transfer_latency: of RDMA Reads and Writes, but for those written behind
  * @keepalive_latency: of keepalives, and of the device's probes of the path
+ * @delivered_messages: of @sent_messages, those known to have reached the peer's
+ *	device. It catches up when smbdirect_conn_flush() has asked
  */
 struct smbdirect_stats {
 	u64 sent_messages;
@@ -258,6 +264,7 @@ struct smbdirect_stats {
 	u64 reader_wait_us;
 	struct smbdirect_latency transfer_latency;
 	struct smbdirect_latency keepalive_latency;
+	u64 delivered_messages;
 };
 
 /**
@@ -572,6 +579,18 @@ void smbdirect_conn_put(struct smbdirect_conn *conn);
 int smbdirect_conn_error(const struct smbdirect_conn *conn);
 
 /**
+ * smbdirect_conn_ended_cleanly() - tell a close from a failure
+ * @conn: the connection
+ *
+ * The error alone does not, since -ECONNRESET can be either. The answer is final
+ * once a receive has returned the error.
+ *
+ * Context: any.
+ * Return: true if one of the two ends closed it, and this end saw nothing fail.
+ */
+bool smbdirect_conn_ended_cleanly(struct smbdirect_conn *conn);
+
+/**
  * smbdirect_conn_reason() - why a connection ended, in words
  * @conn: the connection
  * @buf: gets the text, which is empty while the connection is up
@@ -613,7 +632,18 @@ void smbdirect_conn_stats(struct smbdirect_conn *conn,
 int smbdirect_conn_charge(struct smbdirect_conn *conn, size_t bytes);
 
 /**
- * smbdirect_conn_uncharge() - undo smbdirect_conn_charge()
+ * smbdirect_conn_force_charge() - as smbdirect_conn_charge(), but past any limit
+ * @conn: the connection that it is held for
+ * @bytes: how much
+ *
+ * For memory without which the connection could not go on. The caller bounds it.
+ *
+ * Context: any.
+ */
+void smbdirect_conn_force_charge(struct smbdirect_conn *conn, size_t bytes);
+
+/**
+ * smbdirect_conn_uncharge() - give back what was charged
  * @conn: the connection
  * @bytes: how much
  *
@@ -703,12 +733,26 @@ ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
  *
  * Covers every message that was sent in full before the call. The peer's device
  * has them; its consumer need not have read them. On iWARP, if the peer allows no
- * RDMA Reads, it is known only that they have left this device.
+ * RDMA Reads or path_timeout is off, it is known only that they have left this device.
  *
  * Return: 0; -EAGAIN when the time is up; -EINTR; or the connection's error, if
  * it ended before they were known to have arrived.
  */
 int smbdirect_conn_flush(struct smbdirect_conn *conn, long timeout);
+
+/**
+ * smbdirect_conn_expect_reply() - say that one more message is awaited
+ * @conn: the connection
+ *
+ * A dead path is looked for only while somebody waits on the peer, and a reader
+ * that is between two messages does not count as waiting. So call this before each
+ * request: the connection then ends after &smbdirect_params.path_timeout of
+ * silence, and not only after the keepalive. Each message that is read to its end
+ * counts as one reply.
+ *
+ * Context: any.
+ */
+void smbdirect_conn_expect_reply(struct smbdirect_conn *conn);
 
 /**
  * smbdirect_conn_peek() - learn a message's length before reading it

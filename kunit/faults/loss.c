@@ -252,35 +252,51 @@ static void traffic_is_right_or_ends(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, strstr(reason, "flush"));
 }
 
-/* With default timers, whether or not there is anything to retry, and through a close. */
-static void dead_path_is_noticed(struct kunit *test)
+/* With default timers. Only the connections on which somebody waits are given up. */
+static void dead_path_ends_all_but_the_idle(struct kunit *test)
 {
-	bool iwarp = fx_port(test).fabric == SMBDIRECT_FABRIC_IWARP;
+	struct smbdirect_device_info port = fx_port(test);
 	struct smbdirect_conn *idle = connect_to_peer(test, NULL);
+	struct smbdirect_conn *asking = connect_to_peer(test, NULL);
 	struct smbdirect_conn *chatty = connect_to_peer(test, NULL);
 	struct smbdirect_conn *closed = connect_to_peer(test, NULL);
 	unsigned long start;
+	int i;
 
+	/* Its window grows, and will be trimmed during the outage. */
+	for (i = 0; i < 4; i++)
+		KUNIT_ASSERT_EQ(test, echo(idle, 2 * MESSAGE, i), 0);
+	KUNIT_ASSERT_EQ(test, smbdirect_conn_flush(idle, FX_PATIENCE), 0);
 	KUNIT_ASSERT_EQ(test, echo(chatty, 100, 1), 0);
+	/* It has nothing for the device to retry. */
+	KUNIT_ASSERT_EQ(test, echo(asking, 100, 1), 0);
+	schedule_timeout_uninterruptible(HZ / 2);
 	fx_keep(test, closed);
 	cut_cable(test);
 	start = jiffies;
+	smbdirect_conn_expect_reply(asking);
 	KUNIT_ASSERT_EQ(test, fx_send(closed, 100, 1), 0);
 	fx_close(test, closed);
 	expect_within(test, start, LINGER);
 
-	while (!fx_send(chatty, 100, 1) && time_before(jiffies, start + FX_PATIENCE / 2))
+	do {
+		smbdirect_conn_expect_reply(chatty);
 		schedule_timeout_uninterruptible(HZ / 2);
+	} while (!fx_send(chatty, 100, 1) && time_before(jiffies, start + FX_PATIENCE / 2));
 	KUNIT_ASSERT_EQ(test, smbdirect_conn_error(chatty), -ETIMEDOUT);
-	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, idle), -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, fx_wait_ended(test, asking), -ETIMEDOUT);
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(closed, FX_PATIENCE), -ESHUTDOWN);
-	expect_within(test, start, iwarp ? 25 * HZ : 13 * HZ);
+	expect_within(test, start, port.fabric == SMBDIRECT_FABRIC_IWARP ? 25 * HZ : 13 * HZ);
 
-	fx_close(test, idle);
+	fx_close(test, asking);
 	fx_close(test, chatty);
-	fx_wait_until(test, !seam_count(SEAM_IDS));
+	fx_wait_until(test, seam_count(SEAM_IDS) == 1);
 	fx_shell(test, "[ $(tail -3 /proc/net/smbdirect/failures | grep -c '%s') = 3 ]",
 		 "cause=packet-loss.*MTU");
+
+	schedule_timeout_uninterruptible(3 * HZ);
+	fx_shell(test, "tc qdisc change dev %s root netem loss 0%%", port.netdev);
+	KUNIT_EXPECT_EQ(test, echo(idle, MESSAGE, 1), 0);
 }
 
 static void close_delivers_over_a_slow_link(struct kunit *test)
@@ -358,7 +374,7 @@ static struct kunit_case loss_cases[] = {
 	KUNIT_CASE(paused_reader_on_a_slow_link_is_kept),
 	KUNIT_CASE(registrations_survive_a_retransmission),
 	KUNIT_CASE(deregistered_pages_are_not_sent),
-	KUNIT_CASE(dead_path_is_noticed),
+	KUNIT_CASE(dead_path_ends_all_but_the_idle),
 	KUNIT_CASE(dead_peer_is_noticed),
 	KUNIT_CASE(removed_address_is_noticed),
 	KUNIT_CASE(downed_link_is_noticed),

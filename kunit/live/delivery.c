@@ -55,6 +55,63 @@ static void flush_confirms_what_was_sent(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 100, 2), 0);
 }
 
+static u64 probes_answered(struct smbdirect_conn *conn)
+{
+	return fx_stat(conn, keepalive_latency.sum_us);
+}
+
+static void set_path_timeout(struct kunit *test, const char *value)
+{
+	static const char * const file = "/sys/module/smbdirect/parameters/path_timeout";
+
+	fx_shell_at_end(test, "echo 0 >%s", file);
+	fx_shell(test, "echo %s >%s", value, file);
+}
+
+static void path_is_probed_only_while_a_reply_is_awaited(struct kunit *test)
+{
+	struct smbdirect_conn *asking;
+	struct fx_pair idle;
+
+	set_path_timeout(test, "5");
+	idle = fx_pair(test, NULL, NULL);
+	asking = fx_connect(test, NULL);
+	fx_accept(test, idle.listener);
+
+	smbdirect_conn_expect_reply(idle.client);
+	fx_ping(test, idle.client, idle.server);
+	fx_register(test, idle.client, fx_buffer(test, NULL, SZ_4K, 1), READ_WRITE);
+	fx_wait_blocked(test, fx_spawn_reader(test, idle.server, 1, 1, 0));
+
+	smbdirect_conn_expect_reply(asking);
+	KUNIT_ASSERT_EQ(test, fx_send(asking, 100, 1), 0);
+	fx_wait_until(test, probes_answered(asking));
+	schedule_timeout_uninterruptible(4 * FX_MOMENT);
+	KUNIT_EXPECT_EQ(test, probes_answered(idle.client), 0);
+	KUNIT_EXPECT_EQ(test, probes_answered(idle.server), 0);
+}
+
+static void flush_and_close_need_no_probe(struct kunit *test)
+{
+	struct fx_pair pair;
+
+	set_path_timeout(test, "off");
+	pair = fx_pair(test, NULL, NULL);
+	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 100, 1), 0);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, delivered_messages), 1);
+
+	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 50000, 2), 0);
+	fx_keep(test, pair.client);
+	fx_close(test, pair.client);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, 100, 1), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, 50000, 2), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.server, 1, 0), -ECONNRESET);
+	KUNIT_EXPECT_TRUE(test, smbdirect_conn_ended_cleanly(pair.server));
+	KUNIT_EXPECT_EQ(test, probes_answered(pair.client), 0);
+}
+
 static void flush_works_while_the_peer_transmits(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
@@ -180,6 +237,8 @@ static struct kunit_case delivery_cases[] = {
 	KUNIT_CASE(messages_wait_for_a_late_accept),
 	KUNIT_CASE(unaccepted_messages_count_against_the_backlog),
 	KUNIT_CASE(flush_confirms_what_was_sent),
+	KUNIT_CASE(path_is_probed_only_while_a_reply_is_awaited),
+	KUNIT_CASE(flush_and_close_need_no_probe),
 	KUNIT_CASE(flush_works_while_the_peer_transmits),
 	KUNIT_CASE(refused_send_changes_nothing),
 	KUNIT_CASE(senders_that_never_wait_time_out),

@@ -59,6 +59,7 @@ static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kuni
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	struct holding client = held_by(pair.client), server = held_by(pair.server);
+	u64 empties;
 
 	KUNIT_EXPECT_EQ(test, server.recv_buffers, FLOOR + SPARES);
 	burst(test, &pair, 8);
@@ -66,6 +67,13 @@ static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kuni
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
 	KUNIT_EXPECT_GT(test, fx_stat(pair.client, regions_free), client.regions_free);
 
+	/* Credits come back only through messages, and an idle connection sends none. */
+	schedule_timeout_uninterruptible(4 * FX_MOMENT);
+	empties = fx_stat(pair.server, sent_empty);
+	fx_wait_until(test, window_of(pair.server) == FLOOR);
+	schedule_timeout_uninterruptible(FX_MOMENT);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.server, sent_empty), empties + 1);
+	fx_ping(test, pair.client, pair.server);
 	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
 	burst(test, &pair, 8);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
@@ -104,6 +112,52 @@ static void both_ends_can_send_before_either_reads(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 900000, 1), 0);
 	for (i = 0; i < 120; i++)
 		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, 100, i), 0);
+}
+
+/* The server sends all the time, so each of its grants comes with payload. */
+static void send_without_reading(struct kunit *test, const struct fx_pair *pair)
+{
+	struct fx_worker *talker = fx_spawn_sender(test, pair->server, 1500, 100, 1);
+	struct fx_worker *reader, *sender;
+	int i;
+
+	fx_wait_until(test, !fx_stat(pair->client, recv_credits));
+	reader = fx_spawn_reader(test, pair->server, 1000, 100, 1);
+	sender = fx_spawn_sender(test, pair->client, 1000, 100, 1);
+	KUNIT_ASSERT_EQ(test, fx_join(test, sender), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, reader), 0);
+	KUNIT_EXPECT_FALSE(test, fx_finished(talker));
+
+	for (i = 1; i <= 1500; i++)
+		KUNIT_ASSERT_EQ(test, fx_recv(pair->client, 100, i), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, talker), 0);
+}
+
+static void end_that_is_not_reading_can_send(struct kunit *test)
+{
+	struct fx_pair pair = PAIR_WITH(test, .recv_credits = 64);
+
+	send_without_reading(test, &pair);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.client, recv_buffers), 64 + SPARES);
+}
+
+static void two_ends_that_are_not_reading_grow_slowly(struct kunit *test)
+{
+	struct fx_pair pair = PAIR_WITH(test, .recv_credits = FLOOR);
+	struct fx_worker *up = fx_spawn_sender(test, pair.client, 300, 100, 1);
+	struct fx_worker *down = fx_spawn_sender(test, pair.server, 300, 100, 1);
+	struct fx_worker *reader;
+
+	schedule_timeout_uninterruptible(HZ);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.client, recv_buffers), 2 * FLOOR);
+	KUNIT_EXPECT_LE(test, fx_stat(pair.server, recv_buffers), 2 * FLOOR);
+
+	/* Either direction goes on as soon as its reader does. */
+	reader = fx_spawn_reader(test, pair.server, 300, 100, 1);
+	KUNIT_ASSERT_EQ(test, fx_join(test, up), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, reader), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, fx_spawn_reader(test, pair.client, 300, 100, 1)), 0);
+	KUNIT_EXPECT_EQ(test, fx_join(test, down), 0);
 }
 
 static void shrinker_takes_growth_back(struct kunit *test)
@@ -157,6 +211,14 @@ static void floor_serves_when_the_budget_is_used_up(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_stat(pair.client, send_buffers), buffers);
 }
 
+static void sending_without_reading_needs_no_budget(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+
+	leave_room(test, 0);
+	send_without_reading(test, &pair);
+}
+
 static void busy_connection_leaves_room_for_another(struct kunit *test)
 {
 	struct fx_pair greedy = fx_pair(test, NULL, NULL), late;
@@ -176,9 +238,12 @@ static struct kunit_case elastic_cases[] = {
 	KUNIT_CASE(window_stops_at_what_the_peer_asks_for),
 	KUNIT_CASE(reader_that_lags_gets_no_more_than_one_that_is_away),
 	KUNIT_CASE(both_ends_can_send_before_either_reads),
+	KUNIT_CASE(end_that_is_not_reading_can_send),
+	KUNIT_CASE(two_ends_that_are_not_reading_grow_slowly),
 	KUNIT_CASE(shrinker_takes_growth_back),
 	KUNIT_CASE(buffers_that_the_caller_sized_stay_as_they_are),
 	KUNIT_CASE(floor_serves_when_the_budget_is_used_up),
+	KUNIT_CASE(sending_without_reading_needs_no_budget),
 	KUNIT_CASE(busy_connection_leaves_room_for_another),
 	{}
 };

@@ -30,7 +30,7 @@ static const struct first_case {
 	{ "fewer than we allow", 255, 10, 10 },
 	{ "all that we allow", 255, 255, 255 },
 	{ "more than we allow", 255, 65535, 255 },
-	{ "the smallest window", 2, 255, 2 },
+	{ "the smallest window", 3, 255, 3 },
 };
 
 KUNIT_ARRAY_PARAM_DESC(first, first_cases, desc);
@@ -112,12 +112,12 @@ static void lower_target_revokes_nothing(struct kunit *test)
 	int i;
 
 	smbdirect_credits_first_grant(&c, 100);
-	for (i = 0; i < 100; i++) {
+	for (i = 0; i < 99; i++) {
 		KUNIT_EXPECT_FALSE(test, smbdirect_credits_grant_due(&c));
 		arrive(test, &c, 1, 1, 1);
 	}
 	KUNIT_EXPECT_TRUE(test, smbdirect_credits_grant_due(&c));
-	KUNIT_EXPECT_EQ(test, smbdirect_credits_spend(&c, 0, 0), SMBDIRECT_MIN_WINDOW);
+	KUNIT_EXPECT_EQ(test, smbdirect_credits_spend(&c, 0, 0), SMBDIRECT_MIN_WINDOW - 1);
 }
 
 static const struct due_case {
@@ -129,14 +129,14 @@ static const struct due_case {
 	{ "payload takes a batch of 255", 255, 1, 32 },
 	{ "payload takes 40 below half", 40, 1, 21 },
 	{ "payload takes 10 below half", 10, 1, 6 },
-	{ "payload uses up 2", 2, 1, 2 },
-	{ "empty messages use up 255", 255, 0, 255 },
-	{ "empty messages use up 10", 10, 0, 10 },
+	{ "payload leaves one of 3", 3, 1, 2 },
+	{ "empty messages leave one of 255", 255, 0, 254 },
+	{ "empty messages leave one of 10", 10, 0, 9 },
 };
 
 KUNIT_ARRAY_PARAM_DESC(due, due_cases, desc);
 
-static void grant_goes_alone_at_low_water_or_when_dry(struct kunit *test)
+static void grant_goes_alone_at_low_water_or_the_last_credit(struct kunit *test)
 {
 	const struct due_case *row = test->param_value;
 	struct smbdirect_credits c = fully_posted(255, row->target, 0);
@@ -150,6 +150,18 @@ static void grant_goes_alone_at_low_water_or_when_dry(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, smbdirect_credits_grant_due(&c));
 	KUNIT_EXPECT_EQ(test, smbdirect_credits_spend(&c, 0, 0), row->messages);
 	KUNIT_EXPECT_FALSE(test, smbdirect_credits_grant_due(&c));
+}
+
+/* It would answer with an empty message, and be given the same again, for ever. */
+static void last_credit_is_not_topped_up_by_just_one(struct kunit *test)
+{
+	struct smbdirect_credits c = fully_posted(10, 10, 5);
+
+	c.peer = 1;
+	c.posted = c.peer + SMBDIRECT_SPARE_RECEIVES + 1;
+	KUNIT_EXPECT_FALSE(test, smbdirect_credits_grant_due(&c));
+	c.posted++;
+	KUNIT_EXPECT_TRUE(test, smbdirect_credits_grant_due(&c));
 }
 
 static void reposts_are_batched_unless_spares_run_short(struct kunit *test)
@@ -187,7 +199,8 @@ static struct kunit_case credits_cases[] = {
 	KUNIT_CASE(last_credit_waits_for_something_to_grant),
 	KUNIT_CASE(grants_past_two_to_the_32_do_not_wrap),
 	KUNIT_CASE(lower_target_revokes_nothing),
-	KUNIT_CASE_PARAM(grant_goes_alone_at_low_water_or_when_dry, due_gen_params),
+	KUNIT_CASE_PARAM(grant_goes_alone_at_low_water_or_the_last_credit, due_gen_params),
+	KUNIT_CASE(last_credit_is_not_topped_up_by_just_one),
 	KUNIT_CASE(reposts_are_batched_unless_spares_run_short),
 	KUNIT_CASE(peer_starves_only_while_the_reader_holds_the_buffers),
 	{}

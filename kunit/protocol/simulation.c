@@ -40,14 +40,14 @@ struct window_case {
 };
 
 static const struct window_case window_cases[] = {
-	{ "one credit each way", { 2, 2 }, { 1, 1 } },
+	{ "one credit each way", { 3, 3 }, { 1, 1 } },
 	{ "one credit asked of a generous end", { 255, 255 }, { 1, 1 } },
-	{ "two credits each way", { 2, 2 }, { 2, 2 } },
+	{ "two credits each way", { 3, 3 }, { 2, 2 } },
 	{ "three credits each way", { 3, 3 }, { 3, 3 } },
 	{ "four against five", { 4, 5 }, { 255, 255 } },
 	{ "ten each way, as in the specification", { 10, 10 }, { 10, 10 } },
-	{ "a stingy listener", { 255, 2 }, { 255, 255 } },
-	{ "a stingy connector", { 2, 255 }, { 255, 255 } },
+	{ "a stingy listener", { 255, 3 }, { 255, 255 } },
+	{ "a stingy connector", { 3, 255 }, { 255, 255 } },
 	{ "windows in which reposts are batched", { 16, 33 }, { 65535, 65535 } },
 	{ "the defaults", { 255, 255 }, { 255, 255 } },
 };

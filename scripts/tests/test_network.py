@@ -2,6 +2,7 @@
 """Mounts with default settings, on 7.3 and 6.12, while the network fails under them."""
 
 import json
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -60,8 +61,11 @@ class Site:
         self.await_quiet()
 
     def await_quiet(self):
-        lab.wait_for(lambda: not smb.connections(self.client) + smb.connections(self.server),
-                     "the connections to go")
+        """A server that missed a client's leaving would keep it until the keepalive."""
+        lab.wait_for(lambda: not smb.connections(self.client), "the client's connections to go")
+        for line in smb.connections(self.server):
+            self.server.run(f"echo {line['id']} >/proc/net/smbdirect/disconnect", check=False)
+        lab.wait_for(lambda: not smb.connections(self.server), "the server's connections to go")
 
     @contextmanager
     def netem(self, fault, path=0):
@@ -94,10 +98,12 @@ class Site:
         return guest.out("cat /proc/net/smbdirect/failures").splitlines()
 
 
-@pytest.fixture(scope="module", params=[
-    pytest.param((kernel, driver), id=f"{kernel}-{driver}",
-                 marks=pytest.mark.xdist_group(f"network-{kernel}-{driver}"))
-    for kernel in ("fast", "lts") for driver in PATIENCE])
+SITES = [pytest.param((kernel, driver), id=f"{kernel}-{driver}",
+                      marks=pytest.mark.xdist_group(f"network-{kernel}-{driver}"))
+         for kernel in ("fast", "lts") for driver in PATIENCE]
+
+
+@pytest.fixture(scope="module", params=SITES)
 def site(request):
     kernel, driver = request.param
     with lab.pair(lab.build(lab.kernel(kernel)), driver=None) as guests:
@@ -141,6 +147,26 @@ def test_lost_packets_cost_no_connection(site):
                 await_progress(60)
         assert smb.reconnects(site.client) == before
         assert smb.total(site.client, "registrations") > 200
+
+
+@pytest.mark.parametrize("site", [one for one in SITES if one.id.startswith("fast")],
+                         indirect=True)
+def test_path_timeout_lets_a_busy_mount_outlast_an_outage(site):
+    """The outage is longer than the default, and than rxe's usual retries."""
+    def tune(value):
+        for guest in (site.client, site.server):
+            guest.run(f"echo {value} >/sys/module/smbdirect/parameters/path_timeout")
+
+    tune(60)
+    try:
+        with site.loaded("hard") as await_progress:
+            before = smb.reconnects(site.client)
+            with site.netem("loss 100%"):
+                time.sleep(14 if site.driver == "rxe" else 25)
+            await_progress(60)
+            assert smb.reconnects(site.client) == before
+    finally:
+        tune(0)
 
 
 def test_unmounting_does_not_wait_for_a_server_that_has_gone(site):

@@ -69,6 +69,14 @@ def test_parameters_shape_later_connections(guests):
         assert {one[:2] + one[4:] for one in shape(ends)} == {(255, 8136, 120000)}
 
 
+def test_path_timeout_takes_seconds_or_off(guests):
+    usual = 10000 if guests[0].driver == "rxe" else 22000
+    for value, shown, limit in ((" OFF\\r\\n", "off", 0), ("45", "45", 45000), ("0", "0", usual)):
+        with tuned(guests, path_timeout=value), connected(guests) as ends:
+            assert guests[0].out(f"cat {PARAMETERS}/path_timeout") == shown
+            assert [end["path_timeout_ms"] for end in ends] == [limit] * 2
+
+
 def test_a_size_that_cifs_was_given_on_purpose_stands(guests):
     client = guests[0]
     size = "/proc/fs/cifs/smbd_max_send_size"
@@ -83,7 +91,8 @@ def test_bad_values_change_nothing(guests):
     for name, value, why in (("tos", "256", "too large"), ("credits", "1", "too small"),
                              ("message_size", "big", "not a whole number"),
                              ("max_transfer_size", "9M", "too large"),
-                             ("keepalive", "-5", "negative")):
+                             ("keepalive", "-5", "negative"),
+                             ("path_timeout", "offf", "not a whole number")):
         assert client.run(f"echo {value} >{PARAMETERS}/{name}", check=False).returncode
         assert client.out(f"cat {PARAMETERS}/{name}") == "0"
         assert any(f"{name} is unchanged" in line and why in line

@@ -158,8 +158,7 @@ int smbd_recv(struct smbd_connection *smbd, struct msghdr *msg)
 	if (!conn)
 		return -ENOTCONN;
 
-	ret = smbdirect_upper_recv(conn, &smbd->prefixed, &msg->msg_iter,
-				   SMBDIRECT_UPPER_IDLE_TIMEOUT);
+	ret = smbdirect_upper_recv_response(conn, &smbd->prefixed, &msg->msg_iter);
 	smbdirect_conn_put(conn);
 	return ret;
 }
@@ -182,11 +181,11 @@ static int send_request(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	iov_iter_kvec(&part, ITER_SOURCE, request->rq_iov, request->rq_nvec,
 		      header_size(request));
 	if (iov_iter_count(&part))
-		ret = smbdirect_upper_send(conn, msg, &part);
+		ret = smbdirect_upper_request(conn, msg, &part);
 
 	part = request->rq_iter;
 	if (ret >= 0 && iov_iter_count(&part))
-		ret = smbdirect_upper_send(conn, msg, &part);
+		ret = smbdirect_upper_request(conn, msg, &part);
 	return min(ret, 0);
 }
 

@@ -95,19 +95,73 @@ static inline int smbdirect_upper_send(struct smbdirect_conn *conn,
 	return ret < 0 && smbdirect_conn_error(conn) ? -ENOTCONN : ret;
 }
 
-/* The SMB2 header of an oplock or lease break that answers no request: [MS-SMB2] 2.2.23. */
+/* The start of an SMB2 header: [MS-SMB2] 2.2.1. */
+struct smbdirect_upper_header {
+	u8 protocol[4], size_and_charge[4];
+	__le32 status;
+	__le16 command;
+	u8 before_id[10];
+	__le64 message_id;
+};
+
+#define SMBDIRECT_UPPER_HEADER_SIZE	64
+#define SMBDIRECT_UPPER_PENDING		cpu_to_le32(0x103)
+#define SMBDIRECT_UPPER_READ		cpu_to_le16(0x08)
+#define SMBDIRECT_UPPER_WRITE		cpu_to_le16(0x09)
+#define SMBDIRECT_UPPER_ECHO		cpu_to_le16(0x0d)
+#define SMBDIRECT_UPPER_BREAK		cpu_to_le16(0x12)
+
+/* Returns false for anything else, such as a sealed message. */
+static inline bool smbdirect_upper_peek_header(struct smbdirect_upper_header *header,
+					       struct iov_iter message)
+{
+	message.data_source = ITER_SOURCE;
+	return copy_from_iter_full(header, sizeof(*header), &message) &&
+	       !memcmp(header->protocol, "\xfeSMB", sizeof(header->protocol));
+}
+
+/*
+ * cifs's way to send. Somebody waits for the answer to each request, so a dead path
+ * should end the connection. An echo is the exception: an idle mount sends those.
+ */
+static inline int smbdirect_upper_request(struct smbdirect_conn *conn,
+					  struct smbdirect_msg *msg, struct iov_iter *from)
+{
+	struct smbdirect_upper_header header;
+
+	if (!msg->done &&
+	    (!smbdirect_upper_peek_header(&header, *from) || header.command != SMBDIRECT_UPPER_ECHO))
+		smbdirect_conn_expect_reply(conn);
+	return smbdirect_upper_send(conn, msg, from);
+}
+
+/*
+ * cifs's way to read, which takes each header by itself. After an interim response,
+ * a READ or a WRITE is still awaited. A lock or a notification may take for ever.
+ */
+static inline int smbdirect_upper_recv_response(struct smbdirect_conn *conn, bool *prefixed,
+						struct iov_iter *to)
+{
+	struct smbdirect_upper_header header;
+	struct iov_iter taken = *to;
+	int ret;
+
+	ret = smbdirect_upper_recv(conn, prefixed, to, SMBDIRECT_UPPER_IDLE_TIMEOUT);
+	if (ret >= (int)sizeof(header) && ret <= SMBDIRECT_UPPER_HEADER_SIZE &&
+	    iov_iter_is_kvec(&taken) && smbdirect_upper_peek_header(&header, taken) &&
+	    header.status == SMBDIRECT_UPPER_PENDING &&
+	    (header.command == SMBDIRECT_UPPER_READ || header.command == SMBDIRECT_UPPER_WRITE))
+		smbdirect_conn_expect_reply(conn);
+	return ret;
+}
+
+/* An oplock or lease break that answers no request: [MS-SMB2] 2.2.23. */
 static inline bool smbdirect_upper_is_break(struct iov_iter message)
 {
-	struct {
-		u8 protocol[4], before_command[8];
-		__le16 command;
-		u8 before_id[10];
-		__le64 message_id;
-	} header;
+	struct smbdirect_upper_header header;
 
-	return copy_from_iter_full(&header, sizeof(header), &message) &&
-	       !memcmp(header.protocol, "\xfeSMB", sizeof(header.protocol)) &&
-	       header.command == cpu_to_le16(0x12) && header.message_id == cpu_to_le64(U64_MAX);
+	return smbdirect_upper_peek_header(&header, message) &&
+	       header.command == SMBDIRECT_UPPER_BREAK && header.message_id == cpu_to_le64(U64_MAX);
 }
 
 /*

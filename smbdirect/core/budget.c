@@ -183,6 +183,12 @@ int smbdirect_conn_charge(struct smbdirect_conn *conn, size_t bytes)
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_charge);
 
+void smbdirect_conn_force_charge(struct smbdirect_conn *conn, size_t bytes)
+{
+	smbdirect_budget_move_floor(&conn->account, bytes);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_force_charge);
+
 void smbdirect_conn_uncharge(struct smbdirect_conn *conn, size_t bytes)
 {
 	smbdirect_budget_move_floor(&conn->account, -(s64)bytes);

@@ -46,6 +46,18 @@ void smbdirect_conn_review_linger(struct smbdirect_conn *conn)
 		mod_delayed_work(smbdirect_wq, &conn->teardown_work, 0);
 }
 
+/* More of what was sent is known to have arrived: tell the flushes, and a close. */
+void smbdirect_conn_note_delivery(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	smbdirect_wake(conn, &conn->wait);
+	smbdirect_conn_review_linger(conn);
+	if (conn->flush_wanted) {
+		conn->flush_wanted = false;
+		smbdirect_notify(conn);
+	}
+}
+
 /* Does a later failure say more than the first? */
 static bool explains_end(const struct smbdirect_conn *conn, enum smbdirect_cause cause)
 {
@@ -219,6 +231,14 @@ int smbdirect_conn_error(const struct smbdirect_conn *conn)
 	return READ_ONCE(conn->error);
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_error);
+
+bool smbdirect_conn_ended_cleanly(struct smbdirect_conn *conn)
+{
+	guard(spinlock_irqsave)(&conn->lock);
+	return conn->error && (conn->cause == SMBDIRECT_CAUSE_SHUTDOWN ||
+			       conn->cause == SMBDIRECT_CAUSE_PEER_CLOSED);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_ended_cleanly);
 
 void smbdirect_conn_reason(struct smbdirect_conn *conn, char *buf, size_t size)
 {

@@ -4,6 +4,7 @@
 
 #include <linux/completion.h>
 #include <linux/kref.h>
+#include <linux/timer.h>
 #include <linux/workqueue.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
@@ -16,6 +17,9 @@
 #include "addr.h"
 #include "budget.h"
 #include "cause.h"
+
+/* How often the path is checked while somebody waits on the peer. */
+#define SMBDIRECT_TICK	HZ
 
 /* In order: a connection only moves forward. */
 enum smbdirect_state {
@@ -51,11 +55,14 @@ struct smbdirect_conn {
 	struct smbdirect_stats stats;
 	u64 waiting_since[SMBDIRECT_WAITS];	/* or 0 */
 	u64 asked_ns;			/* a keepalive is unanswered since; or 0 */
+	unsigned long tick_at;		/* the path is checked next; or 0 */
+	struct timer_list alarm;	/* data/timer.c has its rules */
 	smbdirect_notify_t notify;
 	void *notify_context;
 	unsigned int users;		/* using the hardware outside the lock */
 	unsigned long cm_events;	/* a bit for each that has been seen */
 	bool linger;			/* the teardown is waiting for sends to arrive */
+	bool flush_wanted;		/* notify when more is known to have arrived */
 	bool unexplained;		/* the first error may be a mere symptom */
 	bool shut_down;			/* by the consumer: discard what is unread */
 	enum smbdirect_state stage;	/* the state that it failed in */
@@ -75,7 +82,7 @@ struct smbdirect_conn {
 	struct smbdirect_bypass *bypass;
 	struct smbdirect_transfers *transfers;
 	struct smbdirect_async *async;
-	struct smbdirect_watchdog *watchdog;
+	struct smbdirect_timer *timer;
 	struct smbdirect_path *path;
 	struct smbdirect_handshake *handshake;
 	struct smbdirect_dialler *dialler;
@@ -169,9 +176,27 @@ static inline unsigned long smbdirect_stall_limit(const struct smbdirect_conn *c
 	return conn->params.keepalive_interval + conn->params.keepalive_timeout;
 }
 
+/* Has the timer fire by @when. The timer wheel may be an eighth late, so this aims short. */
+static inline void smbdirect_conn_look_by(struct smbdirect_conn *conn, unsigned long when)
+{
+	lockdep_assert_held(&conn->lock);
+	timer_reduce(&conn->alarm, when - max_t(long, when - jiffies, 0) / 7);
+}
+
+/* Somebody may have begun to wait on the peer. */
+static inline void smbdirect_conn_watch(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (likely(conn->tick_at))
+		return;
+	conn->tick_at = jiffies + SMBDIRECT_TICK ?: 1;
+	smbdirect_conn_look_by(conn, conn->tick_at);
+}
+
 u32 smbdirect_next_id(void);
 void smbdirect_conn_advance(struct smbdirect_conn *conn, enum smbdirect_state state);
 void smbdirect_conn_review_linger(struct smbdirect_conn *conn);
+void smbdirect_conn_note_delivery(struct smbdirect_conn *conn);
 __printf(4, 5)
 int smbdirect_fail_locked(struct smbdirect_conn *conn, int error,
 			  enum smbdirect_cause cause, const char *fmt, ...);

@@ -12,10 +12,11 @@
 
 struct request {
 	struct smbdirect_transfer transfer;
-	struct list_head node;		/* under conn->lock, as is @expired */
+	struct list_head node;		/* under conn->lock, as are the next two */
+	struct list_head timed_node;
 	bool expired;
 	long timeout;
-	struct timer_list deadline;
+	unsigned long deadline;
 	smbdirect_done_t done;
 	void *context;
 	struct smbdirect_descriptor descs[];
@@ -33,20 +34,41 @@ static void wake_request(struct smbdirect_transfer *t)
 	queue_work(smbdirect_wq, &async->work);
 }
 
-static void request_expired(struct timer_list *timer)
+/* For the connection's timer. */
+void smbdirect_async_check_deadlines(struct smbdirect_conn *conn)
 {
-	struct request *req = container_of(timer, struct request, deadline);
+	struct request *req, *next;
 
-	guard(spinlock_irqsave)(&req->transfer.conn->lock);
-	req->expired = true;
-	wake_request(&req->transfer);
+	lockdep_assert_held(&conn->lock);
+	list_for_each_entry_safe(req, next, &conn->async->timed, timed_node) {
+		if (time_before(jiffies, req->deadline)) {
+			smbdirect_conn_look_by(conn, req->deadline);
+			return;
+		}
+		list_del_init(&req->timed_node);
+		req->expired = true;
+		wake_request(&req->transfer);
+	}
+}
+
+/* Most callers use one time-out throughout, so the search from the end is short. */
+static void add_deadline(struct smbdirect_conn *conn, struct request *req)
+{
+	struct request *earlier;
+
+	lockdep_assert_held(&conn->lock);
+	req->deadline = jiffies + req->timeout;
+	list_for_each_entry_reverse(earlier, &conn->async->timed, timed_node)
+		if (time_before_eq(earlier->deadline, req->deadline))
+			break;
+	list_add(&req->timed_node, &earlier->timed_node);
+	smbdirect_conn_look_by(conn, req->deadline);
 }
 
 static void finish_request(struct request *req)
 {
 	struct smbdirect_conn *conn = req->transfer.conn;
 
-	timer_shutdown_sync(&req->deadline);
 	/* The teardown waits for this, so have a callback that sleeps found out. */
 	local_bh_disable();
 	req->done(req->context, req->transfer.error);
@@ -54,6 +76,7 @@ static void finish_request(struct request *req)
 
 	scoped_guard(spinlock_irq, &conn->lock) {
 		list_del(&req->node);
+		list_del(&req->timed_node);
 		conn->async->pending--;
 		smbdirect_conn_review_linger(conn);
 	}
@@ -113,7 +136,7 @@ static int submit_request(struct smbdirect_conn *conn, struct request *req)
 		return conn->error;
 	conn->async->pending++;
 	if (req->timeout && req->timeout != MAX_SCHEDULE_TIMEOUT)
-		mod_timer(&req->deadline, jiffies + req->timeout);
+		add_deadline(conn, req);
 	wake_request(&req->transfer);
 	return 0;
 }
@@ -141,9 +164,9 @@ static int start_request(struct smbdirect_conn *conn, const struct iov_iter *ite
 	if (!ret) {
 		req->transfer.wake = wake_request;
 		INIT_LIST_HEAD(&req->node);
+		INIT_LIST_HEAD(&req->timed_node);
 		req->expired = false;
 		req->timeout = timeout;
-		timer_setup(&req->deadline, request_expired, 0);
 		req->done = done;
 		req->context = context;
 		ret = submit_request(conn, req);
@@ -178,4 +201,5 @@ void smbdirect_async_init(struct smbdirect_conn *conn)
 	conn->async->conn = conn;
 	INIT_WORK(&conn->async->work, drive_woken);
 	INIT_LIST_HEAD(&conn->async->woken);
+	INIT_LIST_HEAD(&conn->async->timed);
 }

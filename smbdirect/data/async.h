@@ -9,10 +9,12 @@ struct smbdirect_async {
 	struct smbdirect_conn *conn;
 	struct work_struct work;
 	struct list_head woken;
+	struct list_head timed;	/* those with a deadline, the earliest first */
 	u32 pending;		/* whose callback has not returned */
 };
 
 void smbdirect_async_init(struct smbdirect_conn *conn);
+void smbdirect_async_check_deadlines(struct smbdirect_conn *conn);
 void smbdirect_async_take_over(struct smbdirect_conn *conn);
 
 #endif /* _SMBDIRECT_DATA_ASYNC_H */

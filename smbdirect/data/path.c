@@ -7,23 +7,15 @@
  * at once. An iWARP Write completes without an answer, so there it is a Read.
  * At most one is posted, in a place of its own.
  *
- * A connection that shows no sign of life for a tick is probed, which gives the
- * device something to retry. Most then give up by themselves. iWARP does not, and
- * rxe starts its time again at each post, so there is a limit here too. It counts
- * ticks, so that a host that was itself stopped does not blame the path.
+ * It tells a flush that all has arrived, and gives the device something to retry
+ * when timer.c suspects the path. With path_timeout off, none is sent: every chain
+ * of Sends is signalled instead, and a flush waits for those completions.
  */
 
 #include "../core/counters.h"
 #include "path.h"
 #include "send.h"
 #include "transfer.h"
-
-#define TICK		(3 * HZ / 2)
-#define IB_TICKS	6
-/* TCP backs off, and the probe waits behind a whole socket buffer. */
-#define IWARP_TICKS	14
-/* An unedited siw fails a probe that it gets in the middle of a long transfer. */
-#define READ_AFTER	6
 
 static bool probes_by_read(const struct smbdirect_conn *conn)
 {
@@ -48,28 +40,24 @@ static void probe_done(struct ib_cq *cq, struct ib_wc *wc)
 	smbdirect_queue_note_round_trip(conn, path->posted_ns, probes_by_read(conn));
 	smbdirect_slots_retire(conn, path->covered);
 	smbdirect_send_kick(conn, false);
-	smbdirect_wake(conn, &conn->wait);
-	smbdirect_conn_review_linger(conn);
-	if (path->wanted) {
-		path->wanted = false;
-		smbdirect_notify(conn);
-	}
+	smbdirect_conn_note_delivery(conn);
 }
 
-static void post_probe(struct smbdirect_conn *conn)
+void smbdirect_path_probe(struct smbdirect_conn *conn)
 {
 	struct smbdirect_path *path = conn->path;
 	bool read = probes_by_read(conn);
 
 	lockdep_assert_held(&conn->lock);
-	if (conn->queue->probed_at || !smbdirect_may_post(conn) || conn->transfers->reads < read)
+	if (!conn->params.path_timeout || conn->queue->probed_at || !smbdirect_may_post(conn) ||
+	    conn->transfers->reads < read)
 		return;
 
 	conn->transfers->reads -= read;
 	conn->queue->probed_at = jiffies ?: 1;
 	path->posted_ns = ktime_get_ns();
 	path->covered = smbdirect_slots_cover(conn);
-	path->probed = conn->slots->payloads;
+	path->probed = conn->slots->sent;
 	path->sge.lkey = conn->pd->local_dma_lkey;
 	path->wr.wr = (struct ib_send_wr) {
 		.wr_cqe = &path->cqe,
@@ -81,13 +69,19 @@ static void post_probe(struct smbdirect_conn *conn)
 	smbdirect_queue_post_send(conn, &path->wr.wr);
 }
 
+struct smbdirect_tally smbdirect_path_delivered(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->params.path_timeout ? conn->path->delivered : conn->slots->completed;
+}
+
 /* Have the first @payloads reached the peer? If that is not known, asks. */
 bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 payloads)
 {
 	lockdep_assert_held(&conn->lock);
-	if (conn->path->delivered >= payloads)
+	if (smbdirect_path_delivered(conn).payloads >= payloads)
 		return true;
-	post_probe(conn);
+	smbdirect_path_probe(conn);
 	return false;
 }
 
@@ -97,14 +91,14 @@ int smbdirect_conn_flush(struct smbdirect_conn *conn, long timeout)
 	int ret;
 
 	guard(spinlock_irq)(&conn->lock);
-	payloads = conn->slots->payloads;
+	payloads = conn->slots->sent.payloads;
 	while (!smbdirect_path_confirm(conn, payloads)) {
 		/* Until then, the answer may be behind the error. */
 		if (conn->state == SMBDIRECT_CLOSED)
 			return conn->error;
 		ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, &timeout);
 		if (ret) {
-			conn->path->wanted = true;
+			conn->flush_wanted = true;
 			return ret == -EAGAIN ? ret : -EINTR;
 		}
 	}
@@ -112,46 +106,7 @@ int smbdirect_conn_flush(struct smbdirect_conn *conn, long timeout)
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_flush);
 
-static void path_tick(struct timer_list *timer)
-{
-	struct smbdirect_path *path = container_of(timer, struct smbdirect_path, timer);
-	struct smbdirect_conn *conn = path->conn;
-	u32 limit = conn->params.fabric == SMBDIRECT_FABRIC_IWARP ? IWARP_TICKS : IB_TICKS;
-	u32 signs;
-
-	guard(spinlock_irqsave)(&conn->lock);
-	if (!smbdirect_may_post(conn))
-		return;
-
-	conn->stats.round_trip_us = conn->queue->least_trip_us ?: conn->stats.round_trip_us;
-	conn->queue->least_trip_us = 0;
-
-	signs = conn->stats.recv_fragments + conn->stats.recv_empty + conn->slots->signs_of_life +
-		conn->transfers->completed + path->answers;
-	path->silent_ticks = signs == path->seen ? path->silent_ticks + 1 : 0;
-	path->seen = signs;
-	if (path->silent_ticks > limit) {
-		smbdirect_queue_fail_lost(conn, "a probe of the path");
-		return;
-	}
-	if (path->silent_ticks >= (probes_by_read(conn) ? READ_AFTER : 1) || path->wanted)
-		post_probe(conn);
-	mod_timer(timer, jiffies + TICK);
-}
-
 void smbdirect_path_init(struct smbdirect_conn *conn)
 {
-	conn->path->conn = conn;
 	conn->path->cqe.done = probe_done;
-	timer_setup(&conn->path->timer, path_tick, 0);
-}
-
-void smbdirect_path_start(struct smbdirect_conn *conn)
-{
-	mod_timer(&conn->path->timer, jiffies + TICK);
-}
-
-void smbdirect_path_stop(struct smbdirect_conn *conn)
-{
-	timer_shutdown_sync(&conn->path->timer);
 }

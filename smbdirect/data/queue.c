@@ -116,6 +116,16 @@ void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns,
 							  (u32)div_u64(trip, NSEC_PER_USEC) + 1);
 }
 
+/* The shortest round trip since the last call, in microseconds; or 0. */
+u32 smbdirect_queue_take_round_trip(struct smbdirect_conn *conn)
+{
+	u32 least = conn->queue->least_trip_us;
+
+	lockdep_assert_held(&conn->lock);
+	conn->queue->least_trip_us = 0;
+	return least;
+}
+
 /* For the requests that nobody waits for, which matter only if they fail. */
 static void unsignalled_done(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -154,6 +164,7 @@ int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struc
 	int ret;
 
 	lockdep_assert_held(&conn->lock);
+	smbdirect_conn_watch(conn);
 	ret = ib_post_send(qp, wr, NULL);
 	return unlikely(ret) ? post_failed(conn, ret) : 0;
 }

@@ -79,6 +79,7 @@ void smbdirect_queue_blame_path(struct smbdirect_conn *conn);
 bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 			   const char *what);
 void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns, bool is_read);
+u32 smbdirect_queue_take_round_trip(struct smbdirect_conn *conn);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
 void smbdirect_queue_hold(struct smbdirect_conn *conn);
 void smbdirect_queue_resume(struct smbdirect_conn *conn);

@@ -9,7 +9,12 @@
  * item does while the reader is away, as it may be sending. A credit cannot be
  * taken back, so the window shrinks as the peer spends them: a buffer above the
  * limit is freed instead of posted, and the peer is asked for an answer until
- * none is left.
+ * none is left. Unless memory is short, that waits until the peer has just been
+ * heard, because a Send into an outage would end an idle connection.
+ *
+ * An end that is not reading can still send. It needs grants for that, and the peer
+ * may put payload in the message that carries one. So each window that we send can
+ * fill one of the spare receives, and a work item replaces it, up to MAX_REPLACED.
  */
 
 #include <linux/slab.h>
@@ -30,6 +35,10 @@
 /* What a reader that is away may have waiting, and how long it takes to be away. */
 #define HOLD_BYTES	SZ_1M
 #define HOLD_DELAY	(HZ / 50)
+/* A spare that let fewer fragments out than this was wasted: the peer is not reading either. */
+#define WORTH_A_SPARE	4
+#define MAX_REPLACED	SZ_8M
+#define MAX_SPARE_DELAY	(1UL * HZ)
 
 struct smbdirect_fragment {
 	struct list_head node;		/* on rx.unread or rx.idle, or posted */
@@ -85,6 +94,13 @@ static bool has_surplus(const struct smbdirect_conn *conn)
 	return conn->rx->owned > conn->credits.limit + SMBDIRECT_SPARE_RECEIVES;
 }
 
+static bool fits_in_queue(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->credits.posted + conn->rx->nr_idle <
+	       conn->params.recv_credits + SMBDIRECT_SPARE_RECEIVES;
+}
+
 /* For a buffer that has been read, and is on no list. Returns true if it was freed. */
 static bool recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
 {
@@ -92,7 +108,7 @@ static bool recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragm
 
 	lockdep_assert_held(&conn->lock);
 	if (likely(!has_surplus(conn)) || conn->error ||
-	    smbdirect_credits_lack_spares(&conn->credits, rx->nr_idle)) {
+	    (smbdirect_credits_lack_spares(&conn->credits, rx->nr_idle) && fits_in_queue(conn))) {
 		make_idle(rx, frag);
 		return false;
 	}
@@ -102,7 +118,7 @@ static bool recycle_fragment(struct smbdirect_conn *conn, struct smbdirect_fragm
 	return true;
 }
 
-/* With a reader that lags, the surplus is not the peer's to spend. */
+/* Do not ask for messages to shrink the window while data is unread. */
 static void draw_surplus(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
@@ -145,6 +161,30 @@ static void watch_reader(struct smbdirect_conn *conn)
 	if (could_hold_more(conn) &&
 	    queue_delayed_work(smbdirect_wq, &conn->rx->hold_work, HOLD_DELAY))
 		conn->rx->read_before = fragments_read(conn);
+}
+
+static bool needs_spare(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return unlikely(smbdirect_credits_out_of_spares(&conn->credits)) && !conn->error &&
+	       !conn->options.recv_buffer_size && fits_in_queue(conn) &&
+	       conn->rx->replaced < MAX_REPLACED / kmalloc_size_roundup(conn->params.recv_size);
+}
+
+/* If neither end reads, this backs off, as TCP does when it probes a closed window. */
+static void watch_spares(struct smbdirect_conn *conn)
+{
+	struct smbdirect_rx *rx = conn->rx;
+
+	lockdep_assert_held(&conn->lock);
+	if (!needs_spare(conn))
+		return;
+	if (conn->slots->sent.payloads - rx->sent_before >= WORTH_A_SPARE)
+		rx->spare_delay = 0;
+	else
+		rx->spare_delay = min(2 * rx->spare_delay + HOLD_DELAY, MAX_SPARE_DELAY);
+	rx->sent_before = conn->slots->sent.payloads;
+	queue_delayed_work(smbdirect_wq, &rx->spare_work, rx->spare_delay);
 }
 
 static void recv_violation(struct smbdirect_conn *conn, const char *fault)
@@ -239,6 +279,7 @@ static void recv_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 	replenish(conn);
 	watch_reader(conn);
+	watch_spares(conn);
 }
 
 static int make_fragments(struct smbdirect_conn *conn, u32 count, gfp_t gfp, struct list_head *made)
@@ -275,12 +316,45 @@ static void adopt_fragments(struct smbdirect_conn *conn, struct list_head *made)
 	list_splice(made, &conn->rx->all);
 }
 
+/* Drops the lock. Returns false if memory ran out, though some may have been made. */
+static bool add_fragments(struct smbdirect_conn *conn, u32 count, gfp_t gfp)
+{
+	LIST_HEAD(made);
+	int ret;
+
+	lockdep_assert_held(&conn->lock);
+	conn->users++;
+	conn->rx->growing = true;
+	spin_unlock_irq(&conn->lock);
+	ret = make_fragments(conn, count, gfp, &made);
+	spin_lock_irq(&conn->lock);
+	conn->rx->growing = false;
+	adopt_fragments(conn, &made);
+	smbdirect_conn_leave(conn);
+	return !ret;
+}
+
+/* The budget is not asked: what we send may be all that can free the memory. */
+static void replace_spare(struct work_struct *work)
+{
+	struct smbdirect_rx *rx = container_of(work, struct smbdirect_rx, spare_work.work);
+	struct smbdirect_conn *conn = rx->conn;
+
+	guard(spinlock_irq)(&conn->lock);
+	if (!needs_spare(conn))
+		return;
+	if (!rx->growing && add_fragments(conn, 1, GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)) {
+		rx->replaced++;
+		replenish(conn);
+	}
+	watch_spares(conn);
+}
+
 /* Towards @limit, as far as that can be done. May drop the lock. */
 static void grow_window(struct smbdirect_conn *conn, u32 limit)
 {
 	struct smbdirect_credits *credits = &conn->credits;
 	struct smbdirect_rx *rx = conn->rx;
-	LIST_HEAD(made);
 	u32 count;
 
 	lockdep_assert_held(&conn->lock);
@@ -293,16 +367,8 @@ static void grow_window(struct smbdirect_conn *conn, u32 limit)
 				       count * smbdirect_cost_buffer(conn->params.recv_size)))
 		return;
 
-	conn->users++;
-	rx->growing = true;
-	spin_unlock_irq(&conn->lock);
-	if (make_fragments(conn, count, SMBDIRECT_GFP_GROWTH, &made))
+	if (!add_fragments(conn, count, SMBDIRECT_GFP_GROWTH))
 		smbdirect_budget_back_off(&conn->account);
-	spin_lock_irq(&conn->lock);
-	rx->growing = false;
-	adopt_fragments(conn, &made);
-	smbdirect_conn_leave(conn);
-
 	smbdirect_credits_set_limit(credits, min(limit, rx->owned - SMBDIRECT_SPARE_RECEIVES));
 	smbdirect_recv_repost(conn);
 }
@@ -330,7 +396,8 @@ void smbdirect_recv_trim(struct smbdirect_conn *conn, bool all)
 	need = all || !need ? 0 : roundup_pow_of_two(need);
 	smbdirect_credits_set_limit(&conn->credits,
 				    clamp_t(u32, need, conn->rx->floor, conn->credits.limit));
-	draw_surplus(conn);
+	if (all)
+		draw_surplus(conn);
 	replenish(conn);
 }
 
@@ -399,7 +466,11 @@ static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment 
 	describe_message(frag, msg);
 	if (!frag->unread) {
 		list_del(&frag->node);
+		if (msg->done == msg->length && conn->rx->replies_due)
+			conn->rx->replies_due--;
+		conn->rx->replaced -= !!conn->rx->replaced;
 		recycle_fragment(conn, frag);
+		draw_surplus(conn);
 		if (conn->stats.unread_fragments <= conn->credits.target / 4U + 1)
 			smbdirect_wait_ends(conn, SMBDIRECT_WAIT_READER);
 		if (smbdirect_window_read(&conn->window, conn->stats.unread_fragments--) &&
@@ -450,15 +521,27 @@ ssize_t smbdirect_conn_recv(struct smbdirect_conn *conn,
 			timeout = 0;
 	} while (iov_iter_count(to) && msg->done < msg->length);
 	conn->rx->reading = false;
+	/* With nothing left unread, the reader may now be waiting on the peer. */
+	if (copied)
+		smbdirect_conn_watch(conn);
 
 	return copied ? (ssize_t)copied : ret;
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_recv);
 
+void smbdirect_conn_expect_reply(struct smbdirect_conn *conn)
+{
+	guard(spinlock_irqsave)(&conn->lock);
+	conn->rx->replies_due++;
+	smbdirect_conn_watch(conn);
+}
+EXPORT_SYMBOL_GPL(smbdirect_conn_expect_reply);
+
 void smbdirect_recv_init(struct smbdirect_conn *conn)
 {
 	conn->rx->conn = conn;
 	INIT_DELAYED_WORK(&conn->rx->hold_work, hold_more);
+	INIT_DELAYED_WORK(&conn->rx->spare_work, replace_spare);
 	INIT_LIST_HEAD(&conn->rx->all);
 	INIT_LIST_HEAD(&conn->rx->unread);
 	INIT_LIST_HEAD(&conn->rx->idle);
@@ -467,6 +550,7 @@ void smbdirect_recv_init(struct smbdirect_conn *conn)
 void smbdirect_recv_stop(struct smbdirect_conn *conn)
 {
 	disable_delayed_work_sync(&conn->rx->hold_work);
+	disable_delayed_work_sync(&conn->rx->spare_work);
 }
 
 /* Returns the credits to start with, and lowers *@most to what a budget pays for. */

@@ -12,6 +12,7 @@ struct smbdirect_rx {
 	struct list_head idle;		/* read, and not yet posted again */
 	u32 nr_idle;
 	u32 owned;			/* above the limit and the spares while it shrinks */
+	u32 replies_due;		/* messages that the consumer is waiting for */
 	u16 floor;			/* in credits */
 	u16 hold;			/* the most for a reader that is away */
 	bool growing;
@@ -21,6 +22,10 @@ struct smbdirect_rx {
 	struct smbdirect_conn *conn;
 	struct delayed_work hold_work;
 	u64 read_before;		/* fragments, when that was queued */
+	struct delayed_work spare_work;
+	unsigned long spare_delay;
+	u64 sent_before;		/* payloads, when a spare was last replaced */
+	u32 replaced;			/* spares, less the fragments read since */
 };
 
 void smbdirect_recv_init(struct smbdirect_conn *conn);

@@ -76,10 +76,12 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, struct smbdi
 	hdr.credits_granted = smbdirect_credits_spend(&conn->credits, hdr.data_length,
 						      hdr.remaining_length);
 	tx->due = hdr.remaining_length;
+	tx->interrupt_at = 0;
 	if (unlikely(hdr.flags) && !conn->asked_ns)
 		conn->asked_ns = ktime_get_ns();
 	length = smbdirect_header_encode(smbdirect_buffer_start(&slot->buf), &hdr);
 
+	slot->ends_message = last;
 	slot->mark.cqe.done = smbdirect_send_done;
 	wr->opcode = last && tx->invalidate ? IB_WR_SEND_WITH_INV : IB_WR_SEND;
 	wr->ex.invalidate_rkey = tx->token;
@@ -90,6 +92,7 @@ static struct ib_send_wr *prepare_send(struct smbdirect_conn *conn, struct smbdi
 	if (hdr.data_length) {
 		conn->stats.sent_fragments++;
 		tx->stalled_at = 0;
+		tx->stuck_at = 0;
 	} else {
 		conn->stats.sent_empty++;
 	}
@@ -131,6 +134,7 @@ static void wake_senders(struct smbdirect_conn *conn)
 		return;
 
 	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_SLOT);
+	tx->stuck_at = 0;
 	if (!tx->msg || tx->wanted)
 		tx->stalled_at = 0;
 	if (tx->wanted && !tx->busy) {
@@ -157,6 +161,8 @@ void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 	struct smbdirect_pool *pool = tx->msg ? tx->pool : pool_for(conn, 0);
 
 	lockdep_assert_held(&conn->lock);
+	if (interrupt)
+		tx->interrupt_at = 0;
 	if (conn->error || !smbdirect_credits_usable(&conn->credits))
 		return;
 	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_CREDIT);
@@ -170,8 +176,9 @@ void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt)
 		if (list_empty(&tx->filling))
 			take_slot(conn, pool);
 		post_slots(conn, 1);
-	} else if (!timer_pending(&tx->pause_timer)) {
-		mod_timer(&tx->pause_timer, jiffies + PAUSE_DELAY);
+	} else if (!tx->interrupt_at) {
+		tx->interrupt_at = jiffies + PAUSE_DELAY ?: 1;
+		smbdirect_conn_look_by(conn, tx->interrupt_at);
 	}
 }
 
@@ -190,7 +197,19 @@ void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc)
 		conn->slots->signs_of_life++;
 	smbdirect_queue_note_round_trip(conn, slot->posted_ns, false);
 	smbdirect_slots_retire(conn, slot->place);
+	if (!conn->params.path_timeout)
+		smbdirect_conn_note_delivery(conn);
 	smbdirect_send_kick(conn, false);
+}
+
+/* A sender has found no room. @inside says that its message is half sent. */
+static void note_blocked(struct smbdirect_conn *conn, bool inside)
+{
+	lockdep_assert_held(&conn->lock);
+	if (inside && !conn->tx->stuck_at)
+		conn->tx->stuck_at = jiffies ?: 1;
+	/* The next expiry sees to the stall limit. */
+	smbdirect_conn_watch(conn);
 }
 
 bool smbdirect_send_writable(struct smbdirect_conn *conn)
@@ -199,6 +218,7 @@ bool smbdirect_send_writable(struct smbdirect_conn *conn)
 	if (!conn->tx->busy && has_room(conn))
 		return true;
 	conn->tx->wanted = true;
+	note_blocked(conn, false);
 	return false;
 }
 
@@ -252,13 +272,14 @@ static bool find_way(struct smbdirect_conn *conn, const struct smbdirect_msg *ms
 		return false;
 	if (likely(room_in(conn, pool)))
 		return true;
+	note_blocked(conn, msg->done);
 	smbdirect_wait_begins(conn, smbdirect_credits_usable(&conn->credits) ?
 			      SMBDIRECT_WAIT_SLOT : SMBDIRECT_WAIT_CREDIT);
 	return false;
 }
 
-/* When a sender who finds no way now is to give up. */
-static unsigned long stall_deadline(struct smbdirect_conn *conn)
+/* The deadline for a sender that is blocked before the start of its message. */
+unsigned long smbdirect_send_deadline(struct smbdirect_conn *conn)
 {
 	struct smbdirect_tx *tx = conn->tx;
 
@@ -268,104 +289,82 @@ static unsigned long stall_deadline(struct smbdirect_conn *conn)
 	return tx->stalled_at + smbdirect_stall_limit(conn);
 }
 
-/* Is a message half sent, and its sender waiting for the callback? */
-static bool owner_is_stuck(const struct smbdirect_conn *conn)
+/* Waits for the turn of @msg, which has not begun, and for room. */
+static int wait_to_begin(struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
+			 size_t count, long *timeout)
 {
+	unsigned long deadline = smbdirect_send_deadline(conn);
+	u64 progress = conn->stats.sent_fragments;
+	struct smbdirect_tx *tx = conn->tx;
+	int ret = 0;
+
 	lockdep_assert_held(&conn->lock);
-	return conn->tx->msg && conn->tx->wanted && !has_room(conn);
+	/* One who can wait out the whole limit does not inherit an earlier stall. */
+	if (*timeout > (long)smbdirect_stall_limit(conn))
+		deadline = jiffies + smbdirect_stall_limit(conn);
+
+	while (!ret && !find_way(conn, msg, count) && !conn->error) {
+		long allowed, unused;
+
+		if (progress != conn->stats.sent_fragments) {
+			progress = conn->stats.sent_fragments;
+			deadline = smbdirect_send_deadline(conn);
+		}
+		allowed = min_t(long, *timeout, deadline - jiffies);
+		unused = allowed;
+		ret = smbdirect_sleep(conn, &conn->tx_wait, TASK_KILLABLE, &unused);
+		if (*timeout != MAX_SCHEDULE_TIMEOUT)
+			*timeout -= allowed - unused;
+	}
+	if (ret != -EAGAIN)
+		return ret ? -EINTR : 0;
+	if (time_before(jiffies, deadline)) {
+		tx->turn_wanted = true;
+		smbdirect_conn_look_by(conn, smbdirect_send_deadline(conn));
+		return -EAGAIN;
+	}
+	/* The caller has been told, so its next try gets the full time. */
+	tx->stalled_at = 0;
+	return -ETIMEDOUT;
 }
 
-static int fail_stalled(struct smbdirect_conn *conn)
+/* Waits for room for more of the open message. The timer ends a wait that is too long. */
+static int wait_to_go_on(struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
+			 size_t count, long *timeout)
 {
+	long grace = KILL_GRACE;
+	int ret = 0;
+
 	lockdep_assert_held(&conn->lock);
-	return smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_CREDIT_TIMEOUT,
-				     "the peer took no more of a message for %u ms",
-				     jiffies_to_msecs(smbdirect_stall_limit(conn)));
+	while (!ret && !find_way(conn, msg, count) && !conn->error)
+		ret = smbdirect_sleep(conn, &conn->tx_wait, TASK_KILLABLE, timeout);
+	if (ret == -EAGAIN)
+		conn->tx->wanted = true;
+	if (ret != -ERESTARTSYS)
+		return ret;
+
+	/* One user's Ctrl-C should not cost everyone the connection. */
+	while (!find_way(conn, msg, count) && !conn->error)
+		if (smbdirect_sleep(conn, &conn->tx_wait, TASK_UNINTERRUPTIBLE, &grace))
+			return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
+						     "a sender was killed in the middle of a message");
+	return 0;
 }
 
-/* A sender who was told -EAGAIN may be waiting for the callback. */
-static void stall_expired(struct timer_list *timer)
-{
-	struct smbdirect_tx *tx = container_of(timer, struct smbdirect_tx, stall_timer);
-	struct smbdirect_conn *conn = tx->conn;
-
-	guard(spinlock_irqsave)(&conn->lock);
-	if (conn->error || !(tx->stalled_at || tx->wanted || tx->turn_wanted))
-		return;
-	if (time_before(jiffies, stall_deadline(conn)))
-		mod_timer(timer, stall_deadline(conn));
-	else if (owner_is_stuck(conn))
-		fail_stalled(conn);
-	else
-		smbdirect_notify(conn);
-}
-
-/* Waits until it is the turn of @msg, and there is room for it. */
 static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
 			      size_t count, long *timeout)
 {
-	unsigned long deadline = stall_deadline(conn);
-	u64 progress = conn->stats.sent_fragments;
-	unsigned int state = TASK_KILLABLE;
-	struct smbdirect_tx *tx = conn->tx;
-	int ret = 0;
+	int ret;
 
 	lockdep_assert_held(&conn->lock);
 	if (!smbdirect_credits_usable(&conn->credits)) {
 		conn->stats.credit_stalls++;
 		trace_smbdirect_credit_wait(conn);
 	}
-
-	/* One who can wait out the whole limit does not inherit an earlier stall. */
-	if (*timeout > (long)smbdirect_stall_limit(conn))
-		deadline = jiffies + smbdirect_stall_limit(conn);
-
-	tx->waiters++;
-	while (!ret && !find_way(conn, msg, count) && !conn->error) {
-		long allowed, unused;
-
-		if (progress != conn->stats.sent_fragments) {
-			progress = conn->stats.sent_fragments;
-			deadline = stall_deadline(conn);
-		}
-		allowed = min_t(long, *timeout, deadline - jiffies);
-		unused = allowed;
-		ret = smbdirect_sleep(conn, &conn->tx_wait, state, &unused);
-		if (*timeout != MAX_SCHEDULE_TIMEOUT)
-			*timeout -= allowed - unused;
-		/* One user's Ctrl-C should not cost everyone the connection. */
-		if (ret == -ERESTARTSYS && msg->done) {
-			state = TASK_UNINTERRUPTIBLE;
-			if (time_after(deadline, jiffies + KILL_GRACE))
-				deadline = jiffies + KILL_GRACE;
-			ret = 0;
-		}
-	}
-	tx->waiters--;
-
-	if (conn->error || !ret)
-		return conn->error;
-	if (ret == -ERESTARTSYS)
-		return -EINTR;
-	if (time_before(jiffies, deadline)) {
-		if (msg->done)
-			tx->wanted = true;
-		else
-			tx->turn_wanted = true;
-		timer_reduce(&tx->stall_timer, stall_deadline(conn));
-		return -EAGAIN;
-	}
-	if (!msg->done) {
-		if (owner_is_stuck(conn))
-			return fail_stalled(conn);
-		/* The caller has been told, so its next try gets the full time. */
-		tx->stalled_at = 0;
-		return -ETIMEDOUT;
-	}
-	if (state == TASK_KILLABLE)
-		return fail_stalled(conn);
-	return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
-				     "a sender was killed in the middle of a message");
+	conn->tx->waiters++;
+	ret = (msg->done ? wait_to_go_on : wait_to_begin)(conn, msg, count, timeout);
+	conn->tx->waiters--;
+	return conn->error ?: ret;
 }
 
 /* Drops the lock while it copies. */
@@ -476,9 +475,6 @@ void smbdirect_send_stop(struct smbdirect_conn *conn)
 {
 	struct smbdirect_slot *slot, *next;
 
-	timer_shutdown_sync(&conn->tx->pause_timer);
-	timer_shutdown_sync(&conn->tx->stall_timer);
-
 	guard(spinlock_irq)(&conn->lock);
 	while (conn->tx->busy)
 		smbdirect_wait(conn);
@@ -486,18 +482,7 @@ void smbdirect_send_stop(struct smbdirect_conn *conn)
 		smbdirect_slot_return(conn, slot);
 }
 
-static void pause_expired(struct timer_list *timer)
-{
-	struct smbdirect_conn *conn = container_of(timer, struct smbdirect_tx, pause_timer)->conn;
-
-	guard(spinlock_irqsave)(&conn->lock);
-	smbdirect_send_kick(conn, true);
-}
-
 void smbdirect_send_init(struct smbdirect_conn *conn)
 {
-	conn->tx->conn = conn;
 	INIT_LIST_HEAD(&conn->tx->filling);
-	timer_setup(&conn->tx->pause_timer, pause_expired, 0);
-	timer_setup(&conn->tx->stall_timer, stall_expired, 0);
 }

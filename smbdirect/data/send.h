@@ -2,8 +2,6 @@
 #ifndef _SMBDIRECT_DATA_SEND_H
 #define _SMBDIRECT_DATA_SEND_H
 
-#include <linux/timer.h>
-
 #include "slots.h"
 
 /* Under conn->lock, but for the slots that a busy sender is filling. */
@@ -20,14 +18,14 @@ struct smbdirect_tx {
 	bool negotiating;		/* the Negotiate message has not completed */
 	unsigned int waiters;
 	unsigned long stalled_at;	/* a sender has found no way since; or 0 */
-	struct timer_list stall_timer;	/* for those who do not wait */
-	struct timer_list pause_timer;	/* its sender holds up a grant or a keepalive */
-	struct smbdirect_conn *conn;
+	unsigned long stuck_at;		/* the same, for the open message's sender */
+	unsigned long interrupt_at;	/* it has paused, and holds up a grant; or 0 */
 };
 
 void smbdirect_send_init(struct smbdirect_conn *conn);
 void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc);
 bool smbdirect_send_writable(struct smbdirect_conn *conn);
+unsigned long smbdirect_send_deadline(struct smbdirect_conn *conn);
 void smbdirect_send_kick(struct smbdirect_conn *conn, bool interrupt);
 void smbdirect_send_stop(struct smbdirect_conn *conn);
 

@@ -128,6 +128,7 @@ struct smbdirect_slot *smbdirect_slot_take(struct smbdirect_conn *conn,
 	pool->least_free = min(pool->least_free, pool->nr_free);
 	conn->slots->taken++;
 	slot->filled = 0;
+	slot->ends_message = false;
 	return slot;
 }
 
@@ -152,6 +153,12 @@ u32 smbdirect_slots_cover(struct smbdirect_conn *conn)
 	return slots->share.head;
 }
 
+static void count_slot(struct smbdirect_tally *tally, const struct smbdirect_slot *slot)
+{
+	tally->payloads += !!slot->filled;
+	tally->messages += slot->ends_message;
+}
+
 /* Counts @slot, with its first @length bytes, as posted. The caller then posts it. */
 void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *slot, u32 length,
 			   bool ends_chain, bool signal)
@@ -169,6 +176,8 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 	pool->unsignalled++;
 	signal |= ends_chain && (!pool->nr_free ||
 				 pool->unsignalled >= min(pool->owned / 2, MAX_UNSIGNALLED));
+	/* Without a probe, only a completion can tell a flush that this has arrived. */
+	signal |= ends_chain && !conn->params.path_timeout;
 	/* siw would splice it: a segment for each part, and TCP might keep the pages. */
 	signal |= conn->quirks->keeps_unsignalled_pages && length >= PAGE_SIZE;
 	smbdirect_share_take(conn, &slots->share, wr, &slot->mark, signal);
@@ -178,7 +187,7 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 	}
 	slot->place = slots->share.head;
 	slots->taken--;
-	slots->payloads += !!slot->filled;
+	count_slot(&slots->sent, slot);
 	list_move_tail(&slot->node, &slots->posted);
 }
 
@@ -193,6 +202,7 @@ void smbdirect_slots_retire(struct smbdirect_conn *conn, u32 place)
 		if ((s32)(slot->place - place) > 0)
 			break;
 		slots->share.tail = slot->place;
+		count_slot(&slots->completed, slot);
 		add_free(slot);
 	}
 }

@@ -30,6 +30,7 @@ struct smbdirect_slot {
 	struct smbdirect_pool *pool;
 	struct smbdirect_buffer buf;
 	u32 filled;			/* payload bytes */
+	bool ends_message;
 	u32 place;			/* in the share */
 	u64 posted_ns;			/* if it is signalled */
 	struct smbdirect_mark mark;
@@ -37,12 +38,17 @@ struct smbdirect_slot {
 	struct ib_rdma_wr wr;
 };
 
+struct smbdirect_tally {
+	u64 payloads;			/* fragments and Writes */
+	u64 messages;
+};
+
 /* Under conn->lock once the connection is up, but for a slot that has been taken. */
 struct smbdirect_slots {
 	struct smbdirect_share share;
 	u32 taken;			/* and not yet posted */
 	u32 signs_of_life;		/* completions that the peer must have caused */
-	u64 payloads;			/* posted: fragments and Writes */
+	struct smbdirect_tally sent, completed;
 	struct list_head posted;
 	struct smbdirect_pool pools[SMBDIRECT_SLOT_KINDS];
 };

@@ -52,8 +52,7 @@ int smbdirect_connection_recvmsg(struct smbdirect_socket *sock, struct msghdr *m
 		return -ENOTCONN;
 	if (sock->accepted)
 		return recv_all(sock, &msg->msg_iter);
-	return smbdirect_upper_recv(sock->conn, &sock->prefixed, &msg->msg_iter,
-				    SMBDIRECT_UPPER_IDLE_TIMEOUT);
+	return smbdirect_upper_recv_response(sock->conn, &sock->prefixed, &msg->msg_iter);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_recvmsg, "SMBDIRECT");
 
@@ -101,7 +100,7 @@ int smbdirect_connection_send_single_iter(struct smbdirect_socket *sock,
 		msg->length = left;
 	if (left != msg->length - msg->done)
 		return -EINVAL;
-	return smbdirect_upper_send(sock->conn, msg, from);
+	return smbdirect_upper_request(sock->conn, msg, from);
 }
 EXPORT_SYMBOL_NS_GPL(smbdirect_connection_send_single_iter, "SMBDIRECT");
 

@@ -6,11 +6,13 @@
  * SMBDIRECT_SPARE_RECEIVES buffers, and posts each again once it has been
  * read. Grants ride on whatever is sent. Read literally, the specification
  * answers every empty message with another, for ever; here one is due only
- * when payload has taken half the peer's target or a whole batch, or it has run dry.
+ * when payload has taken half the peer's target or a whole batch, or it is
+ * down to its last credit.
  *
  * The last credit is spent only on a message that grants one, so the two ends
  * are never both dry. The spares allow that when the peer is at its target or
- * the reader holds every other buffer.
+ * the reader holds every other buffer. The peer may fill a spare with payload, so
+ * a caller whose reader is away has to replace it to go on sending.
  */
 
 #include <linux/limits.h>
@@ -113,6 +115,9 @@ bool smbdirect_credits_grant_due(const struct smbdirect_credits *c)
 {
 	if (!c->peer)
 		return grantable(c);
+	/* With less, its answer would bring it straight back to one. */
+	if (c->peer == 1 && c->peer + grantable(c) >= SMBDIRECT_MIN_WINDOW)
+		return true;
 	if (!c->busy)
 		return false;
 	/* On a long path, what is held back is missing for a whole round trip. */
@@ -133,6 +138,12 @@ bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle)
 bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle)
 {
 	return ungranted(c) + idle < SMBDIRECT_SPARE_RECEIVES;
+}
+
+/* Is there nothing to grant with our last credit, which therefore cannot be spent? */
+bool smbdirect_credits_out_of_spares(const struct smbdirect_credits *c)
+{
+	return !ungranted(c);
 }
 
 /*

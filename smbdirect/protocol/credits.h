@@ -7,8 +7,11 @@
 /* Receives posted beyond the limit, kept for the grant on a last credit. */
 #define SMBDIRECT_SPARE_RECEIVES	4
 
-/* With fewer, each end's grant would use up the other's only credit. */
-#define SMBDIRECT_MIN_WINDOW		2
+/*
+ * A peer may be unable to use its last credit, since that has to carry a grant. It
+ * also spends one to answer our grant. Three leave it one that it can use.
+ */
+#define SMBDIRECT_MIN_WINDOW		3
 
 struct smbdirect_credits {
 	u32 send;	/* credits that we hold */
@@ -31,6 +34,7 @@ u16 smbdirect_credits_spend(struct smbdirect_credits *c, u32 length, u32 remaini
 bool smbdirect_credits_grant_due(const struct smbdirect_credits *c);
 bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle);
 bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle);
+bool smbdirect_credits_out_of_spares(const struct smbdirect_credits *c);
 bool smbdirect_credits_starving(const struct smbdirect_credits *c);
 
 #endif /* _SMBDIRECT_PROTOCOL_CREDITS_H */

@@ -59,5 +59,8 @@ u32 smbdirect_window_review(struct smbdirect_window *w)
 	u32 need = w->need;
 
 	w->need = 0;
+	/* What a burst left behind must not grow the window after a pause. */
+	if (!need)
+		w->backlog = 0;
 	return need;
 }

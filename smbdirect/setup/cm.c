@@ -7,6 +7,7 @@
 #include "../core/device.h"
 #include "../core/internals.h"
 #include "../core/quirks.h"
+#include "../core/tuning.h"
 #include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/transfer.h"
@@ -17,6 +18,10 @@
 
 /* One less than the most, which rxe takes as no limit. */
 #define RETRY_COUNT	6
+
+/* A try lasts this long, doubled as often as the ACK time-out says. RoCE's is 17 or 18. */
+#define ACK_UNIT_NS	4096
+#define USUAL_ACK_TIMEOUT	18
 
 struct rdma_cm_id *smbdirect_cm_create_id(struct net *net,
 					  rdma_cm_event_handler handler,
@@ -69,18 +74,29 @@ static void copy_route(struct smbdirect_conn *conn)
 	}
 }
 
+/* The ACK time-out with which the device's tries outlast @seconds, or 0 if its own will do. */
+static u8 ack_timeout_for(unsigned int seconds)
+{
+	u64 units = DIV_ROUND_UP_ULL((u64)seconds * NSEC_PER_SEC, (RETRY_COUNT + 1) * ACK_UNIT_NS);
+
+	return units > BIT(USUAL_ACK_TIMEOUT - 1) ? order_base_2(units) : 0;
+}
+
 /* Notes the device and addresses that the connection manager has chosen. */
 void smbdirect_cm_bind_device(struct smbdirect_conn *conn)
 {
+	u8 ack_timeout = ack_timeout_for(smbdirect_tuning_outage());
 	struct ib_device *device = conn->cm_id->device;
 
 	conn->quirks = smbdirect_quirks_of(device);
-	if (conn->quirks->ack_timeout)
-		rdma_set_ack_timeout(conn->cm_id, conn->quirks->ack_timeout);
+	ack_timeout = max(ack_timeout, conn->quirks->ack_timeout);
+	if (ack_timeout)
+		rdma_set_ack_timeout(conn->cm_id, ack_timeout);
 
 	guard(spinlock_irq)(&conn->lock);
 	conn->device = device;
 	conn->params.fabric = smbdirect_device_fabric(device);
+	conn->params.path_timeout = smbdirect_tuning_path_timeout(conn->params.fabric);
 	strscpy(conn->device_name, device->name, sizeof(conn->device_name));
 	copy_route(conn);
 	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTING);

@@ -8,13 +8,12 @@
 
 #include "../core/trace.h"
 #include "../data/cost.h"
-#include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
 #include "../data/region.h"
 #include "../data/send.h"
+#include "../data/timer.h"
 #include "../data/transfer.h"
-#include "../data/watchdog.h"
 #include "../protocol/negotiate.h"
 #include "backlog.h"
 #include "handshake.h"
@@ -174,9 +173,7 @@ static int start_traffic(struct smbdirect_conn *conn, u16 requested, u16 granted
 
 	trace_smbdirect_negotiated(conn->id, &conn->params);
 	smbdirect_conn_advance(conn, SMBDIRECT_CONNECTED);
-	timer_delete(&conn->handshake->deadline);
-	smbdirect_watchdog_start(conn);
-	smbdirect_path_start(conn);
+	smbdirect_timer_start(conn);
 	return 0;
 }
 
@@ -297,30 +294,11 @@ static void answer_work(struct work_struct *work)
 	smbdirect_backlog_wake(conn->backlog);
 }
 
-static void deadline_expired(struct timer_list *timer)
-{
-	struct smbdirect_conn *conn =
-		container_of(timer, struct smbdirect_handshake, deadline)->conn;
-
-	guard(spinlock_irqsave)(&conn->lock);
-	if (conn->state < SMBDIRECT_CONNECTED)
-		smbdirect_fail_locked(conn, -ETIMEDOUT, SMBDIRECT_CAUSE_NEGOTIATE_TIMEOUT,
-				      "no Negotiate Request within %u ms",
-				      jiffies_to_msecs(conn->options.negotiate_timeout));
-}
-
-/* The listening side: the peer's time to negotiate starts now. */
-void smbdirect_handshake_expect(struct smbdirect_conn *conn)
-{
-	mod_timer(&conn->handshake->deadline, jiffies + conn->options.negotiate_timeout);
-}
-
 void smbdirect_handshake_init(struct smbdirect_conn *conn)
 {
 	struct smbdirect_handshake *hs = conn->handshake;
 
 	hs->conn = conn;
-	timer_setup(&hs->deadline, deadline_expired, 0);
 	INIT_WORK(&hs->answer_work, answer_work);
 	smbdirect_prod_init(&hs->prod, conn);
 }
@@ -331,6 +309,5 @@ void smbdirect_handshake_stop(struct smbdirect_conn *conn)
 	struct smbdirect_handshake *hs = conn->handshake;
 
 	cancel_work_sync(&hs->answer_work);
-	timer_shutdown_sync(&hs->deadline);
 	timer_shutdown_sync(&hs->prod.timer);
 }

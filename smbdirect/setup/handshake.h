@@ -12,7 +12,6 @@ struct smbdirect_handshake {
 	u64 posted_ns;
 	u32 length;			/* of the message in @in; under conn->lock */
 	bool received;			/* the same */
-	struct timer_list deadline;	/* a listener's, for the request */
 	struct work_struct answer_work;	/* a listener's child negotiates in it */
 	struct smbdirect_prod prod;
 };
@@ -20,7 +19,6 @@ struct smbdirect_handshake {
 void smbdirect_handshake_init(struct smbdirect_conn *conn);
 size_t smbdirect_handshake_cost(void);
 int smbdirect_handshake_prepare(struct smbdirect_conn *conn);
-void smbdirect_handshake_expect(struct smbdirect_conn *conn);
 void smbdirect_handshake_progress(struct smbdirect_conn *conn);
 int smbdirect_handshake_request(struct smbdirect_conn *conn);
 int smbdirect_handshake_finish(struct smbdirect_conn *conn);

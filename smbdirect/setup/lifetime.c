@@ -30,9 +30,9 @@
 #include "../data/recv.h"
 #include "../data/region.h"
 #include "../data/send.h"
+#include "../data/timer.h"
 #include "../data/transfer.h"
 #include "../data/trim.h"
-#include "../data/watchdog.h"
 #include "backlog.h"
 #include "cm.h"
 #include "dial.h"
@@ -54,7 +54,7 @@ struct whole_conn {
 	struct smbdirect_regions regions;
 	struct smbdirect_mrs mrs;
 	struct smbdirect_bypass bypass;
-	struct smbdirect_watchdog watchdog;
+	struct smbdirect_timer timer;
 	struct smbdirect_path path;
 	struct smbdirect_handshake handshake;
 	struct smbdirect_dialler dialler;
@@ -65,7 +65,8 @@ struct whole_conn {
 static bool may_linger_on(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	return conn->linger && conn->path->delivered < conn->slots->payloads &&
+	return conn->linger &&
+	       smbdirect_path_delivered(conn).payloads < conn->slots->sent.payloads &&
 	       !conn->stats.regions_used && !conn->users && !conn->async->pending &&
 	       list_empty(&conn->transfers->posted);
 }
@@ -79,7 +80,7 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 	guard(spinlock_irq)(&conn->lock);
 	smbdirect_counters_update(conn);
 	smbdirect_transfers_wake_all(conn);
-	delivered = smbdirect_path_confirm(conn, conn->slots->payloads);
+	delivered = smbdirect_path_confirm(conn, conn->slots->sent.payloads);
 	if (conn->linger && (!delivered || conn->queue->probed_at || conn->tx->negotiating)) {
 		if (left > 0) {
 			queue_delayed_work(smbdirect_wq, &conn->teardown_work, left);
@@ -163,8 +164,7 @@ static void tear_down_conn(struct work_struct *work)
 		kthread_stop_put(conn->connector);
 	smbdirect_dial_stop(conn);
 	smbdirect_handshake_stop(conn);
-	smbdirect_watchdog_stop(conn);
-	smbdirect_path_stop(conn);
+	smbdirect_timer_stop(conn);
 	smbdirect_trim_stop(conn);
 	smbdirect_recv_stop(conn);
 	smbdirect_send_stop(conn);
@@ -216,7 +216,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	conn->regions = &whole->regions;
 	conn->mrs = &whole->mrs;
 	conn->bypass = &whole->bypass;
-	conn->watchdog = &whole->watchdog;
+	conn->timer = &whole->timer;
 	conn->path = &whole->path;
 	conn->handshake = &whole->handshake;
 	conn->dialler = &whole->dialler;
@@ -228,7 +228,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	smbdirect_async_init(conn);
 	smbdirect_mrs_init(conn);
 	smbdirect_trim_init(conn);
-	smbdirect_watchdog_init(conn);
+	smbdirect_timer_init(conn);
 	smbdirect_path_init(conn);
 	smbdirect_handshake_init(conn);
 	return conn;
@@ -321,6 +321,7 @@ void smbdirect_conn_stats(struct smbdirect_conn *conn,
 	stats->recv_credits = conn->credits.peer;
 	stats->recv_credit_target = conn->credits.target;
 	stats->sends_pending = conn->slots->share.head - conn->slots->share.tail;
+	stats->delivered_messages = smbdirect_path_delivered(conn).messages;
 	stats->recv_buffers = conn->rx->owned;
 	for (kind = 0; kind < SMBDIRECT_SLOT_KINDS; kind++)
 		stats->send_buffers += conn->slots->pools[kind].owned;

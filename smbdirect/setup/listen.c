@@ -9,6 +9,7 @@
 #include "../core/pernet.h"
 #include "../data/queue.h"
 #include "../protocol/depths.h"
+#include "../data/timer.h"
 #include "admission.h"
 #include "backlog.h"
 #include "cm.h"
@@ -36,7 +37,7 @@ static void accept_rdma(struct smbdirect_conn *conn, const struct rdma_conn_para
 		return;
 
 	smbdirect_cm_param(conn, &reply, ret ? header : NULL);
-	smbdirect_handshake_expect(conn);
+	smbdirect_timer_await_request(conn);
 	ret = smbdirect_cm_accept(conn, &reply);
 	if (ret)
 		smbdirect_fail_local(conn, ret, "accept the RDMA connection");

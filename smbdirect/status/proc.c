@@ -200,6 +200,7 @@ static void put_stats(struct seq_file *m, const struct smbdirect_stats *stats)
 	PUT(m, stats, recv_credits);
 	PUT(m, stats, recv_credit_target);
 	PUT(m, stats, sends_pending);
+	PUT(m, stats, delivered_messages);
 	PUT(m, stats, unread_fragments);
 	PUT(m, stats, unread_bytes);
 	PUT(m, stats, regions_used);
@@ -245,6 +246,7 @@ static int show_connections(struct seq_file *m, void *unused)
 		PUT(m, params, path_mtu);
 		seq_put_decimal_ull(m, " keepalive_ms=",
 				    jiffies_to_msecs(params->keepalive_interval));
+		seq_put_decimal_ull(m, " path_timeout_ms=", jiffies_to_msecs(params->path_timeout));
 		seq_put_decimal_ull(m, " max_recv_credits=", params->recv_credits);
 		seq_put_decimal_ull(m, " memory=", smbdirect_budget_held(&conn->account));
 		smbdirect_conn_stats(conn, &stats);

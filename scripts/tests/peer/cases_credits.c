@@ -25,6 +25,46 @@ static void few_credits(const u32 *arg)
 	check_stored(c, REQUEST_SIZE + FILE_BYTES);
 }
 
+/*
+ * Microsoft's client posts a receive again as soon as it is used, grants it at once
+ * while a request waits, and never spends its last credit without a grant.
+ */
+static bool may_send(const struct conn *c)
+{
+	return c->credits > 1 || (c->credits && top_up(c));
+}
+
+static void ask_sparingly(struct conn *c, const u8 *bytes, u32 total)
+{
+	for (u32 done = 0, length; done < total; done += length) {
+		while (!may_send(c))
+			check(take(c, PATIENCE));
+		length = MIN(total - done, 1364U - PAYLOAD_OFFSET);
+		put(c, (struct header) { c->target, top_up(c), 0, 0, total - done - length,
+					 PAYLOAD_OFFSET, length }, bytes + done);
+	}
+	while (!c->inbox) {
+		check(take(c, PATIENCE));
+		while (c->credits && top_up(c))
+			put_empty(c, 1, 0);
+	}
+}
+
+/* arg: the receives that we keep posted */
+static void few_receives(const u32 *arg)
+{
+	struct conn *c = with_credits(1);
+
+	c->window = arg[0];
+	for (u32 length = 100; length < 10000; length += 1500) {
+		step("an echo of %u bytes", length);
+		ask_sparingly(c, pattern(length, length), length);
+		check(is_pattern(receive_message(c)->bytes, length, length));
+	}
+	ask_sparingly(c, build_store(REQUEST_SIZE + FILE_BYTES), REQUEST_SIZE + FILE_BYTES);
+	check_stored(c, REQUEST_SIZE + FILE_BYTES);
+}
+
 /* arg: credits, the pause after each message, and how often to run dry */
 static void spend_on_empties(const u32 *arg)
 {
@@ -258,7 +298,7 @@ static void sender_killed_halfway(const u32 *arg)
 }
 
 const struct test_case credit_cases[] = {
-	{ "ms37_one_credit", BOTH, few_credits, { 1 } },
+	{ "ms37_one_credit", BOTH, few_receives, { 1 } },
 	{ "ms38_ten_credits", BOTH, few_credits, { 10 } },
 	{ "ms39_all_credits_spent", BOTH, spend_on_empties, { 10, 0, 1 } },
 	{ "ms40_reply_in_bursts", BOTH, reply_in_bursts, {} },
@@ -267,6 +307,8 @@ const struct test_case credit_cases[] = {
 	{ "ms41_credit_never_comes", BOTH | WAITS, credit_never_comes, { 4000, 2000 } },
 	{ "default_credit_never_comes", LISTENER | WAITS, credit_never_comes, {} },
 	{ "ms42_zero_credits_requested", BOTH, requests_nothing, {} },
+	{ "credits_two_receives", BOTH, few_receives, { 2 } },
+	{ "credits_five_receives", BOTH, few_receives, { 5 } },
 	{ "credits_target_1", BOTH, long_messages_both_ways, { 1, 1 } },
 	{ "credits_target_2", BOTH, long_messages_both_ways, { 2, 2 } },
 	{ "credits_target_255", BOTH, long_messages_both_ways, { 255, 255 } },
