@@ -9,8 +9,13 @@ static unsigned int calls;
 module_param(calls, uint, 0);
 MODULE_PARM_DESC(calls, "Each of these, from enum seam_call, fails");
 
+static unsigned int flush;
+module_param(flush, uint, 0);
+MODULE_PARM_DESC(flush, "The next request to complete on these, from enum seam_side, is flushed");
+
 static int __init inject_init(void)
 {
+	seam_spoil_completion(flush, IB_WC_WR_FLUSH_ERR);
 	seam_fail_all(calls);
 	return 0;
 }

@@ -1,5 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Frames are charged to the transport's budget, and to the memory cgroup. */
+/*
+ * Frames are charged to the transport's budget, and to the memory cgroup.
+ *
+ * The budget may refuse a frame only while its queue has another, which will leave
+ * and make room. So a socket goes on, one frame at a time, however short memory is.
+ *
+ * The budget has one lock for the whole host. A socket therefore keeps the charge of
+ * a frame that it frees for the next, and gives back what is left over a little later.
+ */
 
 #include <linux/sizes.h>
 #include <linux/slab.h>
@@ -9,6 +17,7 @@
 /* In each direction, unless there is only one frame. */
 #define MAX_QUEUED	SZ_16M
 #define MEMORY_RETRY	(HZ / 10)
+#define REFUND_DELAY	(HZ / 4)
 
 struct workqueue_struct *sds_wq;
 
@@ -32,6 +41,33 @@ bool sds_queue_has_room(const struct sds_queue *queue, u32 length)
 	return list_empty(&queue->frames) || queue->bytes + length <= MAX_QUEUED;
 }
 
+bool sds_charge(struct sds_sock *sds, size_t bytes, bool force)
+{
+	size_t lacking = bytes - min(bytes, sds->prepaid);
+
+	if (lacking && force)
+		smbdirect_conn_force_charge(sds->conn, lacking);
+	else if (lacking && smbdirect_conn_charge(sds->conn, lacking))
+		return false;
+	sds->prepaid -= bytes - lacking;
+	return true;
+}
+
+void sds_uncharge(struct sds_sock *sds, size_t bytes)
+{
+	sds->prepaid += bytes;
+	queue_delayed_work(sds_wq, &sds->refund, REFUND_DELAY);
+}
+
+void sds_refund(struct work_struct *work)
+{
+	struct sds_sock *sds = container_of(work, struct sds_sock, refund.work);
+
+	guard(sds_lock)(sk_of(sds));
+	smbdirect_conn_uncharge(sds->conn, sds->prepaid);
+	sds->prepaid = 0;
+}
+
 static bool is_small(u32 length)
 {
 	return length <= PAGE_SIZE - sizeof(struct sds_frame);
@@ -47,7 +83,7 @@ struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue,
 
 	if (!sds_queue_has_room(queue, length))
 		return NULL;
-	if (smbdirect_conn_charge(sds->conn, cost))
+	if (!sds_charge(sds, cost, list_empty(&queue->frames)))
 		goto starved;
 
 	frame = kmalloc(is_small(length) ? cost : sizeof(*frame), gfp);
@@ -67,16 +103,16 @@ struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue,
 free:
 	kfree(frame);
 uncharge:
-	smbdirect_conn_uncharge(sds->conn, cost);
+	sds_uncharge(sds, cost);
 starved:
 	sds_starve(sds, queue);
 	return NULL;
 }
 
 /* For what is held on its behalf, until it is freed. */
-bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes)
+bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes, bool force)
 {
-	if (smbdirect_conn_charge(frame->sds->conn, bytes))
+	if (!sds_charge(frame->sds, bytes, force))
 		return false;
 	frame->cost += bytes;
 	queue->bytes += bytes;
@@ -88,7 +124,7 @@ void sds_frame_free(struct sds_queue *queue, struct sds_frame *frame)
 {
 	list_del(&frame->node);
 	queue->bytes -= frame->cost;
-	smbdirect_conn_uncharge(frame->sds->conn, frame->cost);
+	sds_uncharge(frame->sds, frame->cost);
 	if (frame->wire.iov_base != frame->data)
 		kvfree(frame->wire.iov_base);
 	if (frame->data != (u8 *)(frame + 1) || !is_small(frame->length))

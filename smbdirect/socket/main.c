@@ -129,6 +129,7 @@ static int sds_ioctl(struct socket *sock, unsigned int command, unsigned long ar
 	case SIOCINQ:
 		return put_user(READ_ONCE(sds->unread), (int __user *)argument);
 	case SIOCOUTQ:
+		return put_user(sds_unacknowledged(sds), (int __user *)argument);
 	case SIOCOUTQNSD:
 		return put_user(READ_ONCE(sds->unsent), (int __user *)argument);
 	default:

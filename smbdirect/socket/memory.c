@@ -15,7 +15,7 @@
 #include "sock.h"
 
 #define MAX_REGION	SZ_1G
-#define KILL_GRACE	(2 * HZ)
+#define GRACE		(2 * HZ)
 
 static_assert(sizeof(struct smbdirect_socket_descriptor) == sizeof(struct smbdirect_descriptor));
 static_assert(SMBDIRECT_PEER_READS == SMBDIRECT_REMOTE_READ);
@@ -117,6 +117,71 @@ static void unpin_memory(struct pinned *pinned)
 	kvfree(pinned);
 }
 
+static u64 progress_of(struct smbdirect_conn *conn)
+{
+	struct smbdirect_stats stats;
+
+	smbdirect_conn_stats(conn, &stats);
+	return stats.sent_fragments + stats.sent_empty - stats.sends_pending +
+	       stats.local_invalidations + stats.rdma_read_bytes + stats.rdma_write_bytes;
+}
+
+/*
+ * Waits until the device has let go of user memory. On a dead path only the end of the
+ * connection brings that about. Others may share the socket, so it is ended only if the
+ * caller is @leaving or has been killed, and nothing has moved for a while.
+ */
+static void await_device(struct sds_sock *sds, struct completion *done, bool leaving)
+{
+	u64 progress;
+
+	if (!leaving && !wait_for_completion_killable(done))
+		return;
+	do {
+		progress = progress_of(sds->conn);
+		if (wait_for_completion_timeout(done, GRACE))
+			return;
+	} while (progress != progress_of(sds->conn) && !fatal_signal_pending(current));
+
+	smbdirect_conn_abort(sds->conn, "%s while the peer could still reach its memory",
+			     leaving ? "the socket was closed" : "a process was killed");
+	wait_for_completion(done);
+}
+
+/* Deregistering cannot be interrupted, so a work item does it. */
+struct withdrawal {
+	struct work_struct work;
+	struct completion done;
+	struct sds_sock *sds;
+	struct pinned *only;	/* NULL for all that the socket has */
+};
+
+static void do_withdraw(struct work_struct *work)
+{
+	struct withdrawal *w = container_of(work, struct withdrawal, work);
+	struct pinned *pinned;
+	unsigned long handle;
+
+	if (w->only)
+		unpin_memory(w->only);
+	else
+		xa_for_each(&w->sds->regions, handle, pinned)
+			unpin_memory(pinned);
+	complete(&w->done);
+}
+
+static void withdraw(struct sds_sock *sds, struct pinned *only)
+{
+	struct withdrawal w = { .sds = sds, .only = only };
+
+	init_completion(&w.done);
+	INIT_WORK_ONSTACK(&w.work, do_withdraw);
+	queue_work(sds_wq, &w.work);
+	await_device(sds, &w.done, !only);
+	flush_work(&w.work);
+	destroy_work_on_stack(&w.work);
+}
+
 static int expose_memory(struct sds_sock *sds, struct pinned *pinned,
 			 struct smbdirect_socket_region *arg)
 {
@@ -163,7 +228,7 @@ static int register_memory(struct sds_sock *sds, void __user *user_arg)
 			xa_release(&sds->regions, arg.handle);
 	}
 	if (ret)
-		unpin_memory(pinned);
+		withdraw(sds, pinned);
 	return ret;
 }
 
@@ -181,7 +246,7 @@ static int deregister_memory(struct sds_sock *sds, u32 __user *user_handle)
 	xa_unlock(&sds->regions);
 	if (!pinned)
 		return -ENOENT;
-	unpin_memory(pinned);
+	withdraw(sds, pinned);
 	return 0;
 }
 
@@ -222,12 +287,8 @@ static int transfer_memory(struct sds_sock *sds, void __user *user_arg, bool rea
 	init_completion(&outcome.done);
 	ret = (read ? smbdirect_conn_rdma_read_async : smbdirect_conn_rdma_write_async)
 		(sds->conn, &pinned->iter, descs, arg.count, arg.offset, 0, note_outcome, &outcome);
-	/* One process's death should not cost those who share the socket their connection. */
-	if (!ret && wait_for_completion_killable(&outcome.done) &&
-	    !wait_for_completion_timeout(&outcome.done, KILL_GRACE)) {
-		smbdirect_conn_abort(sds->conn, "a process was killed in the middle of a transfer");
-		wait_for_completion(&outcome.done);
-	}
+	if (!ret)
+		await_device(sds, &outcome.done, false);
 	unpin_memory(pinned);
 	return ret ?: outcome.error;
 }
@@ -256,10 +317,7 @@ int sds_memory_ioctl(struct sds_sock *sds, unsigned int command, void __user *ar
 
 void sds_memory_release(struct sds_sock *sds)
 {
-	struct pinned *pinned;
-	unsigned long handle;
-
-	xa_for_each(&sds->regions, handle, pinned)
-		unpin_memory(pinned);
+	if (!xa_empty(&sds->regions))
+		withdraw(sds, NULL);
 	xa_destroy(&sds->regions);
 }

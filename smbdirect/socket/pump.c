@@ -16,6 +16,8 @@
 /* A plain socket holds no more of a message than its reader is ready for. */
 #define CHUNK		SZ_64K
 #define MAX_STRANGER	SZ_256K
+/* Long enough for a round trip on a storage network. */
+#define ACK_WAIT	(HZ / 50)
 
 struct smbdirect_options sds_options(const struct sds_sock *sds)
 {
@@ -154,7 +156,9 @@ static void end_rx(struct sds_sock *sds, int error)
 	struct sock *sk = sk_of(sds);
 
 	/* Either end's close is the end of the file, unless it cuts a frame short. */
-	if (error != -ESHUTDOWN && (error != -ECONNRESET || sds->rx_within))
+	if (!smbdirect_conn_ended_cleanly(sds->conn))
+		WRITE_ONCE(sk->sk_err, error == -ESHUTDOWN ? ECONNABORTED : -error);
+	else if (error != -ESHUTDOWN && sds->rx_within)
 		WRITE_ONCE(sk->sk_err, -error);
 	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
 	WRITE_ONCE(sds->rx_ended, true);
@@ -167,7 +171,7 @@ static void pump_receive(struct sds_sock *sds)
 	u32 before = sds->unread;
 	int held, ret = 0;
 
-	if (sds->rx_ended || sds->orphan)
+	if (sds->rx_ended)
 		return;
 	while (!ret) {
 		if (sds->rx_whole)
@@ -177,7 +181,8 @@ static void pump_receive(struct sds_sock *sds)
 		cond_resched();
 	}
 	/* A request that waits for memory could get no answer now, and may never fit. */
-	if (sds->server && sds->rx.starved && smbdirect_conn_error(sds->conn)) {
+	if (sds->server && sds->rx.starved && list_empty(&sds->rx.frames) &&
+	    smbdirect_conn_error(sds->conn)) {
 		sds->rx_within = true;
 		ret = -ENOMEM;
 	}
@@ -235,6 +240,8 @@ void sds_pump_send(struct sds_sock *sds)
 			break;
 		sds->sending.done = 0;
 		WRITE_ONCE(sds->unsent, sds->unsent - SDS_PREFIX - frame->length);
+		sds->handed.bytes += SDS_PREFIX + frame->length;
+		sds->handed.frames++;
 		sds_frame_free(&sds->tx, frame);
 	}
 	/* On a connection that has ended, that would drop the peer's last messages. */
@@ -245,11 +252,51 @@ void sds_pump_send(struct sds_sock *sds)
 	wake_writers(sds);
 }
 
+/*
+ * SIOCOUTQ: as on TCP, the bytes that the peer is not known to have. smbd resends a lease
+ * break on another channel by this. Most Sends complete silently, so it asks the peer's
+ * device, and waits a moment. An answer that takes longer counts at the next call.
+ */
+int sds_unacknowledged(struct sds_sock *sds)
+{
+	struct smbdirect_stats stats;
+	struct sds_mark handed;
+	int ret;
+
+	scoped_guard(sds_lock, sk_of(sds)) {
+		if (sk_of(sds)->sk_state != TCP_ESTABLISHED)
+			return sds->unsent;
+		handed = sds->handed;
+	}
+	ret = smbdirect_conn_flush(sds->conn, ACK_WAIT);
+
+	guard(sds_lock)(sk_of(sds));
+	smbdirect_conn_stats(sds->conn, &stats);
+	if (stats.delivered_messages >= sds->asked.frames) {
+		sds->acknowledged = max(sds->acknowledged, sds->asked.bytes);
+		sds->asked = handed;
+	}
+	if (!ret)
+		sds->acknowledged = max(sds->acknowledged, handed.bytes);
+	return min_t(u64, sds->unsent + sds->handed.bytes - sds->acknowledged, INT_MAX);
+}
+
 static bool has_received(struct smbdirect_conn *conn)
 {
 	struct smbdirect_msg msg;
 
 	return !smbdirect_conn_peek(conn, &msg, 0);
+}
+
+/*
+ * Nobody will read any more, so the peer could wait for ever to write, and might never
+ * read what we still have to send. As TCP does, give that up if anything is unread.
+ */
+static void refuse_input(struct sds_sock *sds)
+{
+	if (!smbdirect_conn_error(sds->conn) &&
+	    (!list_empty(&sds->rx.frames) || sds->rx.open || has_received(sds->conn)))
+		smbdirect_conn_abort(sds->conn, "closed with data both unread and unsent");
 }
 
 static void follow_connect(struct sds_sock *sds)
@@ -289,9 +336,11 @@ static void finish_orphan(struct sds_sock *sds)
 
 	smbdirect_conn_close(conn);
 	disable_delayed_work(&sds->pump);
+	disable_delayed_work_sync(&sds->refund);
 	sds_queue_purge(&sds->rx);
 	sds_queue_purge(&sds->tx);
 	sds_translate_free(sds);
+	sds_refund(&sds->refund.work);
 	smbdirect_conn_put(conn);
 	sock_put(sk_of(sds));
 }
@@ -310,7 +359,10 @@ static void pump(struct work_struct *work)
 		follow_connect(sds);
 	if (sk->sk_state == TCP_ESTABLISHED) {
 		sds_pump_send(sds);
-		pump_receive(sds);
+		if (sds->orphan)
+			refuse_input(sds);
+		else
+			pump_receive(sds);
 	}
 	if (sds->orphan)
 		finished = sk->sk_state != TCP_ESTABLISHED || smbdirect_conn_error(sds->conn);
@@ -354,6 +406,7 @@ void sds_pump_init(struct sds_sock *sds)
 	sock_lock_init_class_and_name(sk_of(sds), "slock-SMBDIRECT", &slock_key,
 				      "sk_lock-SMBDIRECT", &lock_key);
 	INIT_DELAYED_WORK(&sds->pump, pump);
+	INIT_DELAYED_WORK(&sds->refund, sds_refund);
 	INIT_LIST_HEAD(&sds->rx.frames);
 	INIT_LIST_HEAD(&sds->tx.frames);
 	xa_init_flags(&sds->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);

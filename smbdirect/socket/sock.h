@@ -56,6 +56,12 @@ struct sds_queue {
 	bool starved;		/* of memory: look again soon */
 };
 
+/* A point in the outgoing stream. */
+struct sds_mark {
+	u64 bytes;		/* as the user wrote them */
+	u64 frames;
+};
+
 struct sds_sock {
 	struct inet_sock inet;
 	struct smbdirect_conn *conn;
@@ -69,6 +75,8 @@ struct sds_sock {
 	u8 tos;
 	struct mem_cgroup *memcg;
 	struct delayed_work pump;
+	size_t prepaid;			/* charged to the budget, and not in use */
+	struct delayed_work refund;
 	bool orphan;			/* closed, and still sending */
 
 	struct sds_queue rx;
@@ -85,6 +93,9 @@ struct sds_sock {
 	bool invalidate;
 	u32 token;
 	u32 unsent;			/* bytes, as the user wrote them */
+	struct sds_mark handed;		/* to the transport */
+	struct sds_mark asked;		/* how much of that a flush is under way for */
+	u64 acknowledged;		/* bytes that the peer's device is known to have */
 	struct smbdirect_msg sending;
 
 	bool server;			/* SMBDIRECT_SMB2_SERVER */
@@ -113,7 +124,10 @@ extern struct workqueue_struct *sds_wq;
 void sds_wake_pump(void *sds);
 void sds_starve(struct sds_sock *sds, struct sds_queue *queue);
 bool sds_queue_has_room(const struct sds_queue *queue, u32 length);
-bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes);
+bool sds_charge(struct sds_sock *sds, size_t bytes, bool force);
+void sds_uncharge(struct sds_sock *sds, size_t bytes);
+void sds_refund(struct work_struct *work);
+bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes, bool force);
 struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue, u32 length);
 void sds_frame_free(struct sds_queue *queue, struct sds_frame *frame);
 void sds_queue_purge(struct sds_queue *queue);
@@ -128,6 +142,7 @@ struct smbdirect_options sds_options(const struct sds_sock *sds);
 void sds_pump_init(struct sds_sock *sds);
 void sds_pump_attach(struct sds_sock *sds, struct smbdirect_conn *conn);
 void sds_pump_send(struct sds_sock *sds);
+int sds_unacknowledged(struct sds_sock *sds);
 bool sds_writable(struct sds_sock *sds);
 void sds_note_addresses(struct sds_sock *sds);
 int sds_wait_once(struct sock *sk, long *timeout);

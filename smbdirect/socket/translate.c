@@ -73,7 +73,7 @@ static void forget_request(struct sds_sock *sds, struct request *req)
 	rb_erase(&req->node, &sds->requests);
 	sds->nr_requests--;
 	sds->nr_descs -= req->count;
-	smbdirect_conn_uncharge(sds->conn, request_size(req->count));
+	sds_uncharge(sds, request_size(req->count));
 	kvfree(req);
 }
 
@@ -205,7 +205,7 @@ static int rewrite_request(struct sds_sock *sds, const u8 *message, u32 size,
 		}
 		if (!ret && part.kind == SMBDIRECT_SMB2_WRITE) {
 			*vec = (struct kvec) { out + SMBDIRECT_SMB2_WRITE_DATA, part.length };
-			/* An iWARP peer may end a Read early, and the server must not see our past. */
+			/* Zero it: an iWARP peer can end a Read early, which would leak kernel memory. */
 			memset(vec->iov_base, 0, vec->iov_len);
 			ret = start_transfer(frame, vec++, ITER_DEST, message + part.data_at,
 					     part.count);
@@ -220,6 +220,7 @@ int sds_translate_request(struct sds_sock *sds)
 {
 	struct sds_frame *open = sds->rx.open, *frame;
 	const u8 *message = open->data + SDS_PREFIX;
+	bool alone = list_empty(&sds->rx.frames);
 	u32 size = open->length - SDS_PREFIX;
 	struct survey all = {};
 	int ret;
@@ -236,8 +237,8 @@ int sds_translate_request(struct sds_sock *sds)
 	frame = sds_frame_alloc(sds, &sds->rx, SDS_PREFIX + all.size);
 	if (!frame)
 		return -EAGAIN;
-	if (!sds_frame_charge(&sds->rx, frame, all.in_transit) ||
-	    smbdirect_conn_charge(sds->conn, all.remembered)) {
+	if (!sds_frame_charge(&sds->rx, frame, all.in_transit, alone) ||
+	    !sds_charge(sds, all.remembered, alone)) {
 		sds_frame_free(&sds->rx, frame);
 		sds_starve(sds, &sds->rx);
 		return -EAGAIN;
@@ -250,7 +251,7 @@ int sds_translate_request(struct sds_sock *sds)
 		ret = refuse_request(sds, "there is no memory to rewrite it");
 	if (ret)
 		WRITE_ONCE(frame->error, ret);
-	smbdirect_conn_uncharge(sds->conn, all.remembered);
+	sds_uncharge(sds, all.remembered);
 	sds_frame_free(&sds->rx, open);
 	sds->rx.open = NULL;
 	return ret;
@@ -305,8 +306,8 @@ int sds_translate_response(struct sds_sock *sds, struct sds_frame *frame)
 	if (ret || !sds->nr_requests)
 		return ret;
 	if (all.moves) {
-		/* It is too late to wait. Without the charge, no later frame can be had either. */
-		sds_frame_charge(&sds->tx, frame, all.in_transit);
+		/* It is too late to wait. */
+		sds_frame_charge(&sds->tx, frame, all.in_transit, true);
 		frame->vecs = kvmalloc_array(all.moves, sizeof(*frame->vecs), GFP_KERNEL_ACCOUNT);
 		out = frame->vecs ? kvmalloc(all.size, GFP_KERNEL_ACCOUNT) : NULL;
 		if (!out)

@@ -9,6 +9,7 @@ import socket
 import struct
 import subprocess
 import termios
+import threading
 
 from . import (PORTS, SOL, TCP_LISTENER, address, child, events, fails, frame, fresh, listening,
                pair, status, take, until)
@@ -147,6 +148,49 @@ def case_shutdown_lets_what_was_sent_leave():
     assert [len(take(server)) for _ in range(whole)] == [60000] * whole
     client.setblocking(True)
     assert take(server) is None and take(client) is None
+
+
+def case_an_end_that_is_not_reading_can_write():
+    client, server = pair()
+    stream = frame(bytes(60000)) * 100
+    talker = threading.Thread(target=server.sendall, args=(stream,), daemon=True)
+    talker.start()
+    until(lambda: " recv_credits=0 " in status("connections"))
+    reader = threading.Thread(target=lambda: [take(server) for _ in range(100)], daemon=True)
+    reader.start()
+    client.settimeout(60)
+    client.sendall(stream)
+    reader.join()
+    client.settimeout(None)
+    assert [len(take(client)) for _ in range(100)] == [60000] * 100
+    talker.join()
+
+
+def case_a_write_to_a_peer_that_has_closed_fails():
+    """The peer's own data is still unsent, so its connection has not ended by itself."""
+    client, server = pair()
+    fill(client)
+    client.close()
+    server.settimeout(20)
+    with fails("EPIPE", "ECONNRESET"):
+        while True:
+            server.sendall(frame(bytes(60000)))
+
+
+def case_two_ends_that_have_closed_do_not_wait_for_each_other():
+    until(lambda: not status("connections"))
+    ends = pair()
+    for end in ends:
+        fill(end)
+    for end in ends:
+        end.close()
+    until(lambda: not status("connections"))
+
+
+def case_the_output_queue_empties_once_the_peer_has_it():
+    client, server = pair()
+    client.sendall(frame(bytes(100000)) + frame(b"unfinished")[:7])
+    until(lambda: fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)) == struct.pack("i", 7))
 
 
 def case_one_listener_serves_tcp_too():

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The SMB2 server mode, between a client and a server that are both written out by hand."""
 
+import contextlib
 import os
 import re
 import select
 import struct
+from pathlib import Path
 
 from . import (INVALIDATE, SOL, Region, child, events, fails, frame, pair, status, take, until)
 
@@ -147,19 +149,42 @@ def case_memory_is_bounded_and_a_dead_client_is_noticed():
     until(lambda: memory() < before)
 
 
-def case_a_client_that_leaves_while_memory_is_short_is_noticed():
-    def limit(value):
-        with open("/sys/module/smbdirect/parameters/max_memory", "w") as file:
-            file.write(str(value))
-
-    client, server = logged_in()
-    source = Region(client, bytes(4 << 20))
-    limit(memory() + (1 << 20))
+@contextlib.contextmanager
+def memory_used_up():
+    limit = Path("/sys/module/smbdirect/parameters/max_memory")
+    limit.write_text(str(memory()))
     try:
-        client.sendall(frame(write(2, 4 << 20, source.descriptors)))
-        assert not events(server, select.POLLIN, 0.3)
-        source.deregister()
-        client.close()
-        assert events(server, select.POLLIN, 20) & select.POLLHUP
+        yield
     finally:
-        limit(0)
+        limit.write_text("0")
+
+
+def case_requests_go_on_one_at_a_time_when_max_memory_is_used_up():
+    client, server = logged_in()
+    payload = os.urandom(1 << 20)
+    source, sink = Region(client, payload), Region(client, bytes(len(payload)))
+    before = memory()
+    with memory_used_up():
+        client.sendall(b"".join(frame(write(2 + n, len(payload), source.descriptors))
+                                for n in range(6)))
+        for _ in range(6):
+            assert events(server, select.POLLIN, 20) and take(server)[112:] == payload
+            assert memory() - before < 4 << 20
+        for number in range(10, 13):
+            client.sendall(frame(read(number, len(payload), sink.descriptors)))
+            take(server)
+        for number in range(10, 13):
+            server.sendall(frame(data(number, payload)))
+        assert [len(take(client)) for _ in range(3)] == [80] * 3 and sink.memory.raw == payload
+        # As a signed or sealed message does, this passes untouched.
+        with child(lambda: client.sendall(frame(payload) * 3)):
+            assert [take(server) for _ in range(3)] == [payload] * 3
+
+
+def case_a_client_that_leaves_while_memory_is_short_loses_nothing():
+    client, server = logged_in()
+    with memory_used_up():
+        client.sendall(frame(b"last words" * 1000) * 5)
+        client.close()
+        until(lambda: "role=client" not in status("connections"))
+        assert [take(server) for _ in range(6)] == [b"last words" * 1000] * 5 + [None]

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The socket when its path or its QP fails."""
+
+from pathlib import Path
+
+import pytest
+
+import fault_rig
+import lab
+
+PYTHON = f"PYTHONPATH={Path(__file__).parent} exec python3 -"
+KEEPER = """
+from sockets import *
+listener = fresh(); listener.bind(("", 4450)); listener.listen()
+print("listening", flush=True)
+kept = [listener.accept() for _ in range(99)]
+"""
+PRELUDE = """
+import signal, subprocess, termios
+from sockets import *
+def connected():
+    sock = fresh(); sock.connect((address(), 4450)); return sock
+def netem(loss):
+    subprocess.run(f"tc qdisc replace dev vec0 root netem loss {loss}%".split(), check=True)
+def unacknowledged(sock):
+    return struct.unpack("i", fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4)))[0]
+def clogged():
+    '''Return a socket with a region, on which a LOCAL_INV cannot complete.'''
+    sock = connected()
+    region = Region(sock, bytes(4096))
+    netem(100)
+    sock.setblocking(False)
+    with fails("EAGAIN"):
+        while True:
+            sock.send(frame(bytes(8000)))
+    return sock, region
+def failures():
+    return status("failures")
+"""
+CASES = {
+    "output_queue_keeps_what_is_unacknowledged": """
+sock = connected()
+sock.sendall(frame(bytes(50)))
+until(lambda: unacknowledged(sock) == 0)
+netem(100)
+sock.sendall(frame(bytes(96)))
+for _ in range(5):
+    time.sleep(0.1)
+    assert unacknowledged(sock) == 100
+netem(0)
+until(lambda: unacknowledged(sock) == 0)
+""",
+    "output_queue_drains_on_a_long_path_that_is_never_idle": """
+sock = connected()
+subprocess.run("tc qdisc replace dev vec0 root netem delay 100ms".split(), check=True)
+for sent in range(100, 4000, 100):
+    sock.sendall(frame(bytes(96)))
+    time.sleep(0.05)
+    left = unacknowledged(sock)
+    assert 100 <= left <= sent
+    if left < sent:
+        break
+assert left < sent
+""",
+    "close_with_a_region_does_not_wait_for_a_dead_path": """
+sock, region = clogged()
+sock.close()
+until(lambda: "the socket was closed while the peer could still reach" in failures())
+""",
+    "deregistering_can_be_killed_on_a_dead_path": """
+sock, region = clogged()
+with child(region.deregister) as pid:
+    time.sleep(0.5)
+    os.kill(pid, signal.SIGKILL)
+until(lambda: "a process was killed while the peer could still reach" in failures())
+""",
+}
+
+
+@pytest.fixture(scope="module", params=[
+    pytest.param(driver, marks=pytest.mark.xdist_group(f"socket-outage-{driver}"))
+    for driver in ("rxe", "siw")])
+def guests(request):
+    with lab.pair(lab.build(lab.kernel("fast")), driver=request.param) as (near, far):
+        for guest in (near, far):
+            guest.load("smbdirect_socket")
+        near.run("echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_wmem")
+        far.start(PYTHON, input=KEEPER).expect("listening")
+        yield near, far
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_socket_outage(guests, case):
+    near, far = guests
+    try:
+        near.run(f"{PYTHON} {far.address}", 60, input=PRELUDE + CASES[case])
+    finally:
+        near.run("tc qdisc delete dev vec0 root")
+
+
+def test_a_qp_that_fails_between_frames_is_no_end_of_file():
+    with lab.Guest(fault_rig.build()) as guest:
+        guest.load("smbdirect_socket")
+        inject = guest.build.module("smbdirect_faults_inject")
+        guest.run(f"{PYTHON} {guest.address}", input=PRELUDE + f"""
+client, server = pair()
+server.sendall(frame(b"whole"))
+assert take(client) == b"whole"
+subprocess.run(["insmod", "{inject}", "flush=1"], check=True)
+client.sendall(frame(b"its acknowledgement is spoilt"))
+unacknowledged(client)
+with fails("ECONNRESET"):
+    client.recv(1)
+""")
