@@ -583,7 +583,8 @@ int smbdirect_conn_error(const struct smbdirect_conn *conn);
  * @conn: the connection
  *
  * The error alone does not, since -ECONNRESET can be either. The answer is final
- * once a receive has returned the error.
+ * once a receive has returned the error or, after our own shutdown, once a flush has
+ * returned anything but -EAGAIN.
  *
  * Context: any.
  * Return: true if one of the two ends closed it, and this end saw nothing fail.

@@ -17,6 +17,7 @@ kept = [listener.accept() for _ in range(99)]
 """
 PRELUDE = """
 import signal, subprocess, termios
+from pathlib import Path
 from sockets import *
 def connected():
     sock = fresh(); sock.connect((address(), 4450)); return sock
@@ -61,6 +62,16 @@ for sent in range(100, 4000, 100):
     if left < sent:
         break
 assert left < sent
+""",
+    "data_lost_after_a_shutdown_is_no_end_of_file": """
+Path("/sys/module/smbdirect/parameters/path_timeout").write_text("2")
+sock = connected()
+Path("/sys/module/smbdirect/parameters/path_timeout").write_text("0")
+netem(100)
+sock.sendall(frame(b"lost"))
+sock.shutdown(socket.SHUT_WR)
+with fails("ETIMEDOUT"):
+    sock.recv(1)
 """,
     "close_with_a_region_does_not_wait_for_a_dead_path": """
 sock, region = clogged()

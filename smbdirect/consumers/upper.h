@@ -106,9 +106,9 @@ struct smbdirect_upper_header {
 
 #define SMBDIRECT_UPPER_HEADER_SIZE	64
 #define SMBDIRECT_UPPER_PENDING		cpu_to_le32(0x103)
-#define SMBDIRECT_UPPER_READ		cpu_to_le16(0x08)
-#define SMBDIRECT_UPPER_WRITE		cpu_to_le16(0x09)
+#define SMBDIRECT_UPPER_LOCK		cpu_to_le16(0x0a)
 #define SMBDIRECT_UPPER_ECHO		cpu_to_le16(0x0d)
+#define SMBDIRECT_UPPER_NOTIFY		cpu_to_le16(0x0f)
 #define SMBDIRECT_UPPER_BREAK		cpu_to_le16(0x12)
 
 /* Returns false for anything else, such as a sealed message. */
@@ -123,6 +123,7 @@ static inline bool smbdirect_upper_peek_header(struct smbdirect_upper_header *he
 /*
  * cifs's way to send. Somebody waits for the answer to each request, so a dead path
  * should end the connection. An echo is the exception: an idle mount sends those.
+ * Its response still counts as a reply, which makes up for a request that never left.
  */
 static inline int smbdirect_upper_request(struct smbdirect_conn *conn,
 					  struct smbdirect_msg *msg, struct iov_iter *from)
@@ -135,10 +136,16 @@ static inline int smbdirect_upper_request(struct smbdirect_conn *conn,
 	return smbdirect_upper_send(conn, msg, from);
 }
 
-/*
- * cifs's way to read, which takes each header by itself. After an interim response,
- * a READ or a WRITE is still awaited. A lock or a notification may take for ever.
- */
+/* An interim response does not, unless its request may take for ever; nor does a break. */
+static inline bool smbdirect_upper_ends_a_wait(const struct smbdirect_upper_header *header)
+{
+	if (header->status == SMBDIRECT_UPPER_PENDING)
+		return header->command == SMBDIRECT_UPPER_LOCK ||
+		       header->command == SMBDIRECT_UPPER_NOTIFY;
+	return header->message_id != cpu_to_le64(U64_MAX);
+}
+
+/* cifs's way to read, which takes each header by itself. */
 static inline int smbdirect_upper_recv_response(struct smbdirect_conn *conn, bool *prefixed,
 						struct iov_iter *to)
 {
@@ -149,8 +156,7 @@ static inline int smbdirect_upper_recv_response(struct smbdirect_conn *conn, boo
 	ret = smbdirect_upper_recv(conn, prefixed, to, SMBDIRECT_UPPER_IDLE_TIMEOUT);
 	if (ret >= (int)sizeof(header) && ret <= SMBDIRECT_UPPER_HEADER_SIZE &&
 	    iov_iter_is_kvec(&taken) && smbdirect_upper_peek_header(&header, taken) &&
-	    header.status == SMBDIRECT_UPPER_PENDING &&
-	    (header.command == SMBDIRECT_UPPER_READ || header.command == SMBDIRECT_UPPER_WRITE))
+	    !smbdirect_upper_ends_a_wait(&header))
 		smbdirect_conn_expect_reply(conn);
 	return ret;
 }

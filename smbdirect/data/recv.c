@@ -168,7 +168,8 @@ static bool needs_spare(const struct smbdirect_conn *conn)
 	lockdep_assert_held(&conn->lock);
 	return unlikely(smbdirect_credits_out_of_spares(&conn->credits)) && !conn->error &&
 	       !conn->options.recv_buffer_size && fits_in_queue(conn) &&
-	       conn->rx->replaced < MAX_REPLACED / kmalloc_size_roundup(conn->params.recv_size);
+	       conn->rx->owned < conn->params.recv_credits + SMBDIRECT_SPARE_RECEIVES +
+				 MAX_REPLACED / kmalloc_size_roundup(conn->params.recv_size);
 }
 
 /* If neither end reads, this backs off, as TCP does when it probes a closed window. */
@@ -334,7 +335,16 @@ static bool add_fragments(struct smbdirect_conn *conn, u32 count, gfp_t gfp)
 	return !ret;
 }
 
-/* The budget is not asked: what we send may be all that can free the memory. */
+/* The budget cannot refuse a sender: what it sends may be all that can free memory. */
+static bool may_replace_spare(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return !conn->rx->growing &&
+	       (smbdirect_send_is_blocked(conn) ||
+		smbdirect_budget_may_grow(&conn->account,
+					  smbdirect_cost_buffer(conn->params.recv_size)));
+}
+
 static void replace_spare(struct work_struct *work)
 {
 	struct smbdirect_rx *rx = container_of(work, struct smbdirect_rx, spare_work.work);
@@ -343,10 +353,9 @@ static void replace_spare(struct work_struct *work)
 	guard(spinlock_irq)(&conn->lock);
 	if (!needs_spare(conn))
 		return;
-	if (!rx->growing && add_fragments(conn, 1, GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)) {
-		rx->replaced++;
+	if (may_replace_spare(conn) &&
+	    add_fragments(conn, 1, GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN))
 		replenish(conn);
-	}
 	watch_spares(conn);
 }
 
@@ -468,7 +477,6 @@ static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment 
 		list_del(&frag->node);
 		if (msg->done == msg->length && conn->rx->replies_due)
 			conn->rx->replies_due--;
-		conn->rx->replaced -= !!conn->rx->replaced;
 		recycle_fragment(conn, frag);
 		draw_surplus(conn);
 		if (conn->stats.unread_fragments <= conn->credits.target / 4U + 1)

@@ -25,7 +25,6 @@ struct smbdirect_rx {
 	struct delayed_work spare_work;
 	unsigned long spare_delay;
 	u64 sent_before;		/* payloads, when a spare was last replaced */
-	u32 replaced;			/* spares, less the fragments read since */
 };
 
 void smbdirect_recv_init(struct smbdirect_conn *conn);

@@ -22,6 +22,12 @@ struct smbdirect_tx {
 	unsigned long interrupt_at;	/* it has paused, and holds up a grant; or 0 */
 };
 
+static inline bool smbdirect_send_is_blocked(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->tx->waiters || conn->tx->wanted || conn->tx->turn_wanted;
+}
+
 void smbdirect_send_init(struct smbdirect_conn *conn);
 void smbdirect_send_done(struct ib_cq *cq, struct ib_wc *wc);
 bool smbdirect_send_writable(struct smbdirect_conn *conn);

@@ -87,16 +87,13 @@ static bool device_wrs_are_awaited(const struct smbdirect_conn *conn)
 /* A reader between two messages does not count: cifs and ksmbd always have one. */
 static bool somebody_waits(const struct smbdirect_conn *conn)
 {
-	const struct smbdirect_tx *tx = conn->tx;
 	const struct smbdirect_rx *rx = conn->rx;
 
 	lockdep_assert_held(&conn->lock);
-	if (tx->waiters || tx->wanted || tx->turn_wanted)
-		return true;
 	if (list_empty(&rx->unread) && (rx->replies_due || rx->reassembly.due))
 		return true;
 	return conn->linger || conn->flush_wanted || conn->queue->probed_at ||
-	       device_wrs_are_awaited(conn);
+	       smbdirect_send_is_blocked(conn) || device_wrs_are_awaited(conn);
 }
 
 /* Counts ticks and not time, so that a host that was itself stopped does not blame the path. */

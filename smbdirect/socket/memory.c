@@ -128,8 +128,8 @@ static u64 progress_of(struct smbdirect_conn *conn)
 
 /*
  * Waits until the device has let go of user memory. On a dead path only the end of the
- * connection brings that about. Others may share the socket, so it is ended only if the
- * caller is @leaving or has been killed, and nothing has moved for a while.
+ * connection brings that about. A caller who is @leaving waits for as long as anything
+ * moves. One who has been killed waits only a moment, since others may share the socket.
  */
 static void await_device(struct sds_sock *sds, struct completion *done, bool leaving)
 {

@@ -157,7 +157,7 @@ static void end_rx(struct sds_sock *sds, int error)
 
 	/* Either end's close is the end of the file, unless it cuts a frame short. */
 	if (!smbdirect_conn_ended_cleanly(sds->conn))
-		WRITE_ONCE(sk->sk_err, error == -ESHUTDOWN ? ECONNABORTED : -error);
+		WRITE_ONCE(sk->sk_err, error == -ESHUTDOWN ? ETIMEDOUT : -error);
 	else if (error != -ESHUTDOWN && sds->rx_within)
 		WRITE_ONCE(sk->sk_err, -error);
 	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
@@ -189,6 +189,9 @@ static void pump_receive(struct sds_sock *sds)
 	held = release_ready(sds);
 	if (sds->unread != before)
 		sk->sk_data_ready(sk);
+	/* After our own shutdown, it is the end of the file only if all that we sent arrives. */
+	if (ret == -ESHUTDOWN && smbdirect_conn_flush(sds->conn, 0) == -EAGAIN)
+		return;
 	if (held == -EIO || (!held && ret != -EAGAIN))
 		end_rx(sds, smbdirect_conn_error(sds->conn) ?: ret);
 }

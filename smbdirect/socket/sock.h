@@ -102,6 +102,7 @@ struct sds_sock {
 	bool logged_in;
 	struct rb_root requests;
 	u32 nr_requests, nr_descs;
+	u64 reading;			/* bytes that the READs among them ask for */
 
 	struct xarray regions;		/* has its own lock */
 	struct ipv6_pinfo inet6;

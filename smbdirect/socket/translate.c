@@ -5,6 +5,7 @@
  * response. We write no response of our own, so what is wrong ends the connection.
  */
 
+#include <linux/mm.h>
 #include <linux/rbtree.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
@@ -15,6 +16,9 @@
 
 #define MAX_REQUESTS	8192
 #define TRANSFER_COST	512
+/* This much is always let through, since a READ from a pipe may never be answered. */
+#define MIN_READING	SZ_4M
+#define READING_SHARE	8
 #define MAX_DESCS	(SZ_1M / sizeof(struct smbdirect_descriptor))
 
 struct request {
@@ -73,6 +77,7 @@ static void forget_request(struct sds_sock *sds, struct request *req)
 	rb_erase(&req->node, &sds->requests);
 	sds->nr_requests--;
 	sds->nr_descs -= req->count;
+	sds->reading -= req->is_read ? req->length : 0;
 	sds_uncharge(sds, request_size(req->count));
 	kvfree(req);
 }
@@ -109,6 +114,7 @@ static int remember_request(struct sds_sock *sds, const struct smbdirect_smb2_pa
 	}
 	sds->nr_requests++;
 	sds->nr_descs += count;
+	sds->reading += req->is_read ? req->length : 0;
 	return 0;
 }
 
@@ -215,6 +221,16 @@ static int rewrite_request(struct sds_sock *sds, const u8 *message, u32 size,
 	return ret;
 }
 
+/*
+ * smbd takes every READ that it is offered and allocates its buffer at once, until it is
+ * killed for lack of memory. So the unanswered ones may ask for only a share of what is left.
+ */
+static bool reads_too_much(const struct sds_sock *sds)
+{
+	return sds->reading >= MIN_READING &&
+	       sds->reading >> PAGE_SHIFT >= si_mem_available() / READING_SHARE;
+}
+
 /* Queues the open frame, or another in its place. Gives -EAGAIN if that has to wait. */
 int sds_translate_request(struct sds_sock *sds)
 {
@@ -234,6 +250,10 @@ int sds_translate_request(struct sds_sock *sds)
 		return 0;
 	}
 
+	if (reads_too_much(sds)) {
+		sds_starve(sds, &sds->rx);
+		return -EAGAIN;
+	}
 	frame = sds_frame_alloc(sds, &sds->rx, SDS_PREFIX + all.size);
 	if (!frame)
 		return -EAGAIN;
@@ -337,6 +357,8 @@ int sds_translate_response(struct sds_sock *sds, struct sds_frame *frame)
 		}
 		forget_request(sds, req);
 	}
+	if (sds->rx.starved)
+		sds_wake_pump(sds);
 	return ret;
 }
 

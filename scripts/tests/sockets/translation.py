@@ -181,6 +181,23 @@ def case_requests_go_on_one_at_a_time_when_max_memory_is_used_up():
             assert [take(server) for _ in range(3)] == [payload] * 3
 
 
+def case_reads_that_would_exhaust_memory_wait_for_answers():
+    """smbd would allocate a buffer for each at once. Together they ask for all that there is."""
+    client, server = logged_in()
+    size, count = 8 << 20, 128
+    client.sendall(b"".join(frame(read(2 + n, size, struct.pack("<QII", 4096, 1, size)))
+                            for n in range(count)))
+    answered = 0
+    while answered < count:
+        batch = [take(server)]
+        while events(server, select.POLLIN, 0.1):
+            batch.append(take(server))
+        assert len(batch) <= count // 4
+        for _ in batch:
+            server.sendall(frame(header(READ, 2 + answered, status=0xc0000011) + bytes(9)))
+            answered += 1
+
+
 def case_a_client_that_leaves_while_memory_is_short_loses_nothing():
     client, server = logged_in()
     with memory_used_up():
