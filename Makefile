@@ -18,7 +18,7 @@ HOSTCC ?= cc
 
 all: modules $(PRELOAD) ## build the modules and the preload library (the default)
 
-$(PRELOAD): scripts/preload/preload.c include/uapi/smbdirect/socket.h
+$(PRELOAD): $(wildcard scripts/preload/*.[ch]) include/uapi/smbdirect/socket.h
 	HOSTCC="$(HOSTCC)" scripts/preload/build $@
 
 modules: ## build smbdirect.ko, smbdirect_socket.ko and smbdirect_perf.ko [KDIR=kernel build directory] [ARCH=um]

@@ -37,7 +37,9 @@ def command(guest: Guest, program: str, rdma: bool = False, suite: str | None = 
     libraries = ":".join(str(path) for pattern in ("lib/*-gnu", "usr/lib/*-gnu", "usr/lib/*/samba")
                          for path in root.glob(pattern))
     path = next(root.glob(f"usr/*bin/{program}"))
-    launcher = f"{guest.build.tool} run -- " if rdma else ""
+    # The launcher sees only the loader's name.
+    role = "--role server " if suite and program == "smbd" else ""
+    launcher = f"{guest.build.tool} run {role}-- " if rdma else ""
     if suite:
         # It needs its own C library, which nothing else must find.
         loader = next(root.glob("usr/lib/*-gnu/ld-linux*"))

@@ -17,10 +17,12 @@
 
 #include <uapi/smbdirect/socket.h>
 
+#include "advertise.h"
+
 #define SMB_PORT	445
 #define NETBIOS_PORT	139
-/* In the environment, so that a server's children know it even after an exec. */
-#define IS_SERVER	"SMBDIRECT_PRELOAD_SERVER"
+/* The launcher sets this for a client. Nobody else's connections are touched. */
+#define IS_CLIENT	"SMBDIRECT_PRELOAD_CLIENT"
 
 union address {
 	struct sockaddr sa;
@@ -112,7 +114,8 @@ int bind(int fd, __CONST_SOCKADDR_ARG given, socklen_t length)
 	if (tcp_port(fd, given.__sockaddr__, length, &local) != SMB_PORT)
 		return 0;
 
-	setenv(IS_SERVER, "1", 1);
+	/* A script that was started without a role may have started a server. */
+	unsetenv(IS_CLIENT);
 	rdma = open_like(fd, local.sa.sa_family);
 	/* A server that cannot have RDMA is still of use. */
 	if (replace(fd, rdma, rdma < 0 ||
@@ -121,6 +124,8 @@ int bind(int fd, __CONST_SOCKADDR_ARG given, socklen_t length)
 		    real_bind(rdma, &local, length_of(&local))))
 		fprintf(stderr, "smbdirect: serving TCP only: %s; see 'smbdirectctl doctor'\n",
 			strerror(errno));
+	else
+		advertise_rdma = true;
 	return 0;
 }
 
@@ -151,7 +156,7 @@ int connect(int fd, __CONST_SOCKADDR_ARG given, socklen_t length)
 	int port = tcp_port(fd, given.__sockaddr__, length, &peer), rdma;
 
 	/* A server has to reach its domain controllers. */
-	if ((port != SMB_PORT && port != NETBIOS_PORT) || getenv(IS_SERVER))
+	if ((port != SMB_PORT && port != NETBIOS_PORT) || !getenv(IS_CLIENT))
 		return real_connect(fd, given.__sockaddr__, length);
 	/* Or a client would quietly use TCP. */
 	if (port == NETBIOS_PORT) {

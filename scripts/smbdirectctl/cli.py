@@ -72,6 +72,9 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("id", metavar="ID", type=ranged(int, 0, 2**32 - 1), help="as in status")
 
     sub = command("run", launch.run, "start smbd or smbclient with SMB over RDMA")
+    sub.add_argument("--role", choices=("server", "client"),
+                     help="a server adds RDMA to its TCP port; a client connects by RDMA alone "
+                     f"(default: server for {', '.join(launch.SERVERS)}, else client)")
     sub.add_argument("program", metavar="-- PROGRAM ...", nargs=argparse.REMAINDER,
                      help="the program and its arguments")
 

@@ -5,6 +5,7 @@ import errno
 import os
 import signal
 import socket
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from . import UNAVAILABLE, USAGE, Error
 
 IPPROTO_SMBDIRECT = 257
 LIBRARY = "libsmbdirect-preload.so"
+IS_CLIENT = "SMBDIRECT_PRELOAD_CLIENT"
+SERVERS = ("smbd", "samba", "winbindd", "nmbd")
 NOT_FOUND = 127
 OBSTACLES = {
     errno.EPROTONOSUPPORT: "smbdirect_socket.ko is not loaded. As root, run: "
@@ -36,18 +39,40 @@ def library() -> Path:
     return path
 
 
+def obstacle() -> str:
+    """Say why this process cannot have an SMB Direct socket, if so."""
+    try:
+        socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMBDIRECT).close()
+    except OSError as error:
+        return OBSTACLES.get(error.errno or 0, str(error))
+    return ""
+
+
+def prepare() -> str:
+    """Return LD_PRELOAD, or say why RDMA cannot be had."""
+    preload = " ".join(filter(None, (str(library()), os.environ.get("LD_PRELOAD"))))
+    if reason := obstacle():
+        raise Error(reason, UNAVAILABLE)
+    return preload
+
+
 def run(args: Namespace) -> int:
     command = args.program[1:] if args.program[:1] == ["--"] else args.program
     if not command:
         raise Error("name a program: smbdirectctl run -- smbd -F", USAGE)
-    preload = " ".join(filter(None, (str(library()), os.environ.get("LD_PRELOAD"))))
+    role = args.role or ("server" if Path(command[0]).name in SERVERS else "client")
+    environment = {name: value for name, value in os.environ.items() if name != IS_CLIENT}
+    if role == "client":
+        environment[IS_CLIENT] = "1"
     try:
-        socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMBDIRECT).close()
-    except OSError as error:
-        raise Error(OBSTACLES.get(error.errno or 0, str(error)), UNAVAILABLE) from None
+        environment["LD_PRELOAD"] = prepare()
+    except Error as error:
+        if role == "client":
+            raise
+        print(f"smbdirectctl: serving TCP only: {error}", file=sys.stderr, flush=True)
     # Python ignores this one, and the program would inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, {**os.environ, "LD_PRELOAD": preload})
+        os.execvpe(command[0], command, environment)
     except OSError as error:
         raise Error(f"cannot run {command[0]}: {error.strerror}", NOT_FOUND) from None

@@ -8,7 +8,7 @@ import pytest
 
 import lab
 from lab import debian, host, samba, smb
-from test_samba import OPTIONS, exchange, samba_site
+from test_samba import OPTIONS, advertising_follows_the_listener, exchange, samba_site
 
 SUITES = ("read", "rw", "compound", "credits", "lock", "notify", "session", "connect", "create",
           "dir", "getinfo", "rename", "sharemode", "compound_find")
@@ -66,6 +66,7 @@ def test_other_servers(suite, kernel):
     with samba_site("ours", "rxe", kernel, suite=suite) as site:
         for options in OPTIONS:
             exchange(site, options, (0, 4097, 2_000_001))
+        advertising_follows_the_listener(site)
 
 
 @pytest.mark.parametrize("suite", SUITES)

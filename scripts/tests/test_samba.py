@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Debian's unmodified Samba under the launcher. samba_scenario.py has the longer runs."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -10,6 +11,7 @@ from diagnosis import doctor, log_lines, only, records
 from lab import samba, smb
 from test_mount import Site, exchange_files
 
+PARAMETERS = "/sys/module/smbdirect/parameters"
 OPTIONS = ("cache=strict", "cache=none", "sign", "seal")
 
 
@@ -108,3 +110,73 @@ def test_smbd_serves_tcp_whatever_happens_to_rdma_and_rdma_when_it_can():
         guest.add_link()
         await_rdma()
         only(doctor(guest), check="listeners", level="ok")
+
+
+def told_of_rdma(client, address):
+    """Mount over TCP. Return the capabilities that the client was told for the address."""
+    client.run(f"mkdir -p {smb.MOUNT}; mount.cifs //{address}/share {smb.MOUNT} -o multichannel,"
+               f"user={smb.USER},pass={smb.PASSWORD}")
+    told = client.out(f"cat /proc/fs/cifs/DebugData; umount {smb.MOUNT}")
+    return set(re.search(rf"Capabilities:(.*)\s+IPv4: {address}\b", told)[1].split()) - {"None"}
+
+
+def advertising_follows_the_listener(site):
+    client, server = site.client, site.server
+
+    def becomes(told):
+        lab.wait_for(lambda: told_of_rdma(client, server.address) == told, f"clients to hear {told}")
+        assert ("rdma" in told) == any(one["summary"].startswith("clients are told of RDMA")
+                                       for one in doctor(server))
+
+    becomes({"rdma"})
+    server.delete_link()
+    becomes(set())
+    server.add_link()
+    becomes({"rdma"})
+    for name, off, on in (("advertise", 0, 1), ("closed", "why", "")):
+        server.run(f"echo {off} >{PARAMETERS}/{name}")
+        assert told_of_rdma(client, server.address) == set()
+        server.run(f"echo {on} >{PARAMETERS}/{name}")
+
+
+def test_clients_are_told_of_rdma_while_smbd_listens_for_it():
+    with samba_site("ours", "rxe") as site:
+        advertising_follows_the_listener(site)
+
+
+def test_advertising_and_smb_conf_cost_nothing():
+    """RSS, the speed, TCP's channels and the class of RDMA's packets all stay."""
+    settings = ['interfaces = "192.0.2.2/24;capability=RSS,speed=25000000000"',
+                "socket options = IPTOS_LOWDELAY TCP_NODELAY"]
+    with samba_site("ours", "rxe", settings=settings) as site:
+        client, server = site.client, site.server
+        assert told_of_rdma(client, server.address) == {"rdma", "rss"}
+        client.run(f"mount.cifs //{server.address}/share {smb.MOUNT} -o multichannel,"
+                   f"max_channels=4,user={smb.USER},pass={smb.PASSWORD}")
+        lab.wait_for(lambda: len(client.out("ss -Htn state established dport = 445").splitlines())
+                     == 4, "four TCP channels", 20)
+        assert "25Gbps" in client.out("cat /proc/fs/cifs/DebugData")
+        assert not smb.connections(server)
+        client.run(f"umount {smb.MOUNT}")
+
+        for tos in (0, 104):
+            server.run(f"echo {tos} >{PARAMETERS}/tos")
+            with smb.mounted(client, server.address):
+                assert only(records(server, "connections"), state="connected")["tos"] == tos
+
+
+def test_only_a_client_is_kept_from_tcp():
+    with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
+        guest.start("exec python3 -c 'import socket, time; s = socket.create_server((\"\", 445)); "
+                    "print(\"up\", flush=True); time.sleep(999)'").expect("up")
+        guest.run("cat >/tmp/dial; chmod +x /tmp/dial; cp /tmp/dial /tmp/samba",
+                  input=f"#!/bin/bash\nexec 3<>/dev/tcp/{guest.address}/445\n")
+
+        def status(words):
+            return guest.run(f"{guest.build.tool} run {words}", check=False).returncode
+        # A server starts even without the socket's module.
+        assert [status("-- /tmp/samba"), status("-- /tmp/dial")] == [0, 3]
+        guest.load("smbdirect_socket")
+        assert [status(words) for words in ("-- /tmp/samba", "--role server -- /tmp/dial",
+                                            "-- /tmp/dial", "--role client -- /tmp/samba")
+                ] == [0, 0, 1, 1]

@@ -138,4 +138,4 @@ module_param_cb(path_timeout, &path_timeout_ops, &path_timeout, 0644);
 MODULE_PARM_DESC(path_timeout,
 		 "Seconds that a busy connection waits for a silent path, or off (0, the default: 10, and 22 on iWARP)");
 module_param(advertise, bool, 0644);
-MODULE_PARM_DESC(advertise, "Have ksmbd tell multichannel clients of RDMA interfaces (default: on)");
+MODULE_PARM_DESC(advertise, "Tell multichannel clients of RDMA interfaces (default: on)");

@@ -43,8 +43,11 @@ static int listen_for_rdma(struct sds_sock *sds, int backlog)
 		return 0;
 	if (sk->sk_family == AF_INET6 && sds->local.sa.sa_family == AF_INET6 && !ipv6_only_sock(sk))
 		options.flags |= SMBDIRECT_OPT_DUAL_STACK;
-	if (sds->tcp)
+	if (sds->tcp) {
 		options.flags |= SMBDIRECT_OPT_KEEP_TRYING;
+		/* What suits TCP, such as IPTOS_LOWDELAY, would take RoCE out of its lossless class. */
+		options.tos = 0;
+	}
 	listener = smbdirect_listener_create(net, &sds->local.sa, max(backlog, MIN_BACKLOG),
 					     &options);
 	if (IS_ERR(listener))

@@ -52,6 +52,23 @@ static bool is_tos(int level, int name)
 	return (level == SOL_IP && name == IP_TOS) || (level == SOL_IPV6 && name == IPV6_TCLASS);
 }
 
+/* RDMA would go without, even beside a TCP listener that has them. */
+static bool promises_security(int name)
+{
+	switch (name) {
+	case TCP_MD5SIG:
+	case TCP_MD5SIG_EXT:
+	case TCP_AO_ADD_KEY:
+	case TCP_AO_DEL_KEY:
+	case TCP_AO_INFO:
+	case TCP_AO_REPAIR:
+	case TCP_ULP:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static bool is_v6only(const struct sock *sk, int level, int name)
 {
 	return sk->sk_family == AF_INET6 && level == SOL_IPV6 && name == IPV6_V6ONLY;
@@ -64,6 +81,8 @@ int sds_setsockopt(struct socket *sock, int level, int name, sockptr_t from, uns
 	int value;
 
 	guard(sds_lock)(sk);
+	if (level == SOL_TCP && promises_security(name))
+		return -ENOPROTOOPT;
 	/* TCP's tuning means nothing to RDMA, but does to the connections that TCP accepts. */
 	if (level == SOL_TCP)
 		return sds->tcp ? sds->tcp->ops->setsockopt(sds->tcp, level, name, from, size) : 0;

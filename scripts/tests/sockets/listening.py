@@ -87,3 +87,13 @@ def case_a_device_may_come_late_and_come_back():
     for listener, port in listeners:
         until(lambda: f":{port} " in status("listeners"))
         assert_serves(listener, fresh(), port)
+
+
+def case_an_option_that_promises_security_is_refused():
+    both = serving_both(address())[0]
+    for sock in (fresh(), both):
+        # TCP_MD5SIG, TCP_ULP, TCP_MD5SIG_EXT, and the TCP_AO_ options that set something.
+        for option in (14, 31, 32, 38, 39, 40, 42):
+            with fails("ENOPROTOOPT"):
+                sock.setsockopt(socket.IPPROTO_TCP, option, b"tls".ljust(512, b"\0"))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
