@@ -62,6 +62,10 @@ def parser() -> argparse.ArgumentParser:
                      help="stop after N refreshes")
 
     sub = command("doctor", doctor.run, "check this host, and say how to mend each fault")
+    sub.add_argument("share", metavar="//SERVER/SHARE", nargs="?",
+                     help="instead, take a Windows client's steps to RDMA with this share")
+    sub.add_argument("-U", "--user", metavar="[DOMAIN/]NAME",
+                     help="log in there as NAME, with the password in PASSWD or typed when asked")
     sub.add_argument("--since", type=ranged(float, 0, 10**6), default=60, metavar="MINUTES",
                      help="explain the failures of the last MINUTES (default: %(default)s)")
 

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """smbdirectctl doctor: check each link of the chain, and say how to mend it."""
 
+import time
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server
+from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server, trial
 from .finding import Finding
 from .host import Host
-from .text import emit, shell_word
+from .text import emit, paragraph, shell_word
 
 HOSTS_OWN = ("modprobe", "rmmod", "apt", "dpkg-reconfigure", "make", "mokutil", "rdma link",
              "echo", "smbdirect-dkms")
@@ -27,13 +29,48 @@ def localise(host: Host, finding: Finding) -> Finding:
         for one in finding.commands])
 
 
-def run(args: Namespace) -> int:
-    host = Host()
+def check_host(host: Host) -> Iterator[Finding]:
     smbd = None if host.pid_of(server.DAEMON) else host.pid_of("smbd")
-    findings = [localise(host, finding) for finding in (
-        *fabric.check(host), *modules.check(host), *options.check(host),
-        *(samba.check(host, smbd) if smbd else server.check(host)),
-        *limits.check(host), *causes.check(host, args.since * 60))]
+    found = [*fabric.check(host), *modules.check(host), *options.check(host),
+             *(samba.check(host, smbd) if smbd else server.check(host))]
+    yield from found
+    verdicts = {(one.check, one.level) for one in found}
+    if ("listeners", "ok") in verdicts:
+        yield from trial.check_own_server(host, ("rxe", "warn") in verdicts)
+    yield from limits.check(host)
+
+
+def all_is_well(findings: list[Finding], share: str | None) -> list[str]:
+    """Say what that verdict rests on."""
+    tried = [one.summary.partition(":")[0] for one in findings
+             if (one.check, one.level) == ("connect", "ok")]
+    skipped = sorted({one.check for one in findings if one.level == "skip"})
+    if share:
+        basis = f"Tried: Windows's steps from this host to {share}."
+    else:
+        basis = (f"Tried from this host: {', '.join(tried)}." if tried else
+                 "No connection was tried.") + (
+            " The network and a user's login were not tried: for those, run `smbdirectctl doctor "
+            "//SERVER/SHARE` on a client.")
+    if skipped:
+        basis += f" Skipped: {', '.join(skipped)}."
+    return paragraph(f"All is well. {basis}", "")
+
+
+def run(args: Namespace) -> int:
+    if args.share:
+        trial.parse_share(args.share)
+        walk, started = trial.Walk(args.share, trial.ask_login(args.user)), time.time()
+        findings = list(walk.run())
+        # Only now, so that the record has what the attempts left there.
+        if any(one.level == "fail" for one in findings):
+            recent = causes.check(Host(), time.time() - started + 1)
+            findings += [one for one in recent if one.cause]
+    else:
+        findings = list(check_host(Host()))
+        findings += causes.check(Host(), args.since * 60)
+    host = Host()
+    findings = [localise(host, finding) for finding in findings]
     failed, warned = (sum(finding.level == level for finding in findings)
                       for level in ("fail", "warn"))
     if args.json:
@@ -41,5 +78,6 @@ def run(args: Namespace) -> int:
     else:
         for finding in findings:
             print("\n".join(finding.lines()))
-        print(f"\n{failed} failed, {warned} to look at." if failed or warned else "\nAll is well.")
+        print("", *([f"{failed} failed, {warned} to look at."] if failed or warned else
+                    all_is_well(findings, args.share)), sep="\n")
     return FAILED if failed else OK

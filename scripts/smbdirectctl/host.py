@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -151,8 +152,14 @@ class Host:
     def arguments(self, pid: str) -> list[str]:
         return self.read(f"/proc/{pid}/cmdline").removesuffix("\0").split("\0")
 
+    def is_stopped(self, pid: str) -> bool:
+        return self.read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] in ("T", "t")
+
     def pid_of(self, program: str) -> str | None:
-        """Find the first process of a program, unless it is in another network namespace."""
+        return next(self.pids_of(program), None)
+
+    def pids_of(self, program: str) -> Iterator[str]:
+        """Find the processes of a program, but for those in another network namespace."""
         def namespace(pid: str) -> str | None:
             with suppress(OSError):
                 return os.readlink(self.path(f"/proc/{pid}/ns/net"))
@@ -162,8 +169,7 @@ class Host:
             names = (self.read(f"/proc/{pid}/comm"), os.path.basename(self.arguments(pid)[0]))
             # A zombie has a name, and no arguments.
             if program in names and names[1] and namespace(pid) in (None, namespace("self")):
-                return pid
-        return None
+                yield pid
 
     def option(self, pid: str, letters: str, name: str) -> str | None:
         """Return the file that an option of a process names, as a full path."""

@@ -13,6 +13,8 @@ PARAMETERS = "/sys/module/smbdirect/parameters"
 CLOSED = f"{PARAMETERS}/closed"
 KEEP = "To keep the change, put it in a file in /etc/modprobe.d."
 NEARLY_FULL = 0.9
+# About what one connection takes.
+LEAST_MEMORY = 1 << 20
 # By the cause of a refusal, which is the parameter's name with hyphens.
 REACHED = {
     "max-connections": "Peers are taking all the connections that this host permits.",
@@ -28,6 +30,8 @@ def budget(host: Host) -> Record:
 def lift(host: Host, cause: str) -> tuple[str, list[str]]:
     name = cause.replace("-", "_")
     value = budget(host).get(name)
+    if value and name == "max_memory":
+        value = max(value, 8 * LEAST_MEMORY)
     return (f"{REACHED[cause]} See who they are with `smbdirectctl status`, and leave strangers "
             f"out of {PARAMETERS}/allow. If all are wanted, raise {name}. {KEEP}",
             [f"echo {2 * value} >{PARAMETERS}/{name}"] if value else [])
@@ -51,6 +55,12 @@ def check(host: Host) -> Iterator[Finding]:
     summary = (f"{now['connections']} of {now['max_connections']} incoming connections, "
                f"{size(now['memory'])} of {size(now['max_memory'])}; "
                f"allowed: {now['allow'].replace(',', ', ') or 'any address'}")
+    if now["max_memory"] < LEAST_MEMORY:
+        yield Finding("limits", "fail", f"max_memory is {size(now['max_memory'])}, which is too "
+                      "little to serve a client", "Its unit is the byte: write 4096M or 4G, or "
+                      "0 for the default. Correct it in /etc/modprobe.d too.",
+                      [f"echo 0 >{PARAMETERS}/max_memory"])
+        return
     allowed = [ipaddress.ip_network(one, False) for one in now["allow"].split(",") if one]
     near = [ipaddress.ip_interface((own["local"], own["prefixlen"])).network
             for link in host.links.values() for own in link.get("addr_info", ())

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import OK, counters, proc
+from . import OK, USAGE, Error, counters, proc
 from .host import Host
 from .proc import Record, Tables
 from .text import emit, printable
@@ -110,11 +110,18 @@ def render(found: Iterable[Family]) -> Iterator[str]:
 def run(args: Namespace) -> int:
     found = list(families(Host()))
     if args.output:
+        # Following a link would let the folder's owner choose a file for root to overwrite.
+        if Path(args.output).is_symlink() or (Path(args.output).exists() and
+                                              not Path(args.output).is_file()):
+            raise Error(f"{args.output} is not a plain file, and would be replaced by one. Name "
+                        "the file itself, or leave out --output and redirect the output", USAGE)
         # The collector must never read half a file, and ignores this name.
         partial = Path(f"{args.output}.{os.getpid()}.partial")
+        partial.unlink(missing_ok=True)
         try:
-            partial.write_text("".join(render(found)), encoding="utf-8")
-            partial.chmod(0o644)
+            with partial.open("x", encoding="utf-8") as file:
+                os.fchmod(file.fileno(), 0o644)
+                file.writelines(render(found))
             partial.replace(args.output)
         finally:
             partial.unlink(missing_ok=True)

@@ -4,7 +4,7 @@
 import errno
 from collections.abc import Iterator
 
-from . import launch, modules, server, smb2
+from . import fabric, launch, modules, server, smb2, trial
 from .finding import Finding
 from .host import Host
 from .proc import split_endpoint
@@ -23,21 +23,56 @@ def relaunch(host: Host, pid: str) -> tuple[str, list[str]]:
             [] if modules.loaded(host, "smbdirect_socket") else ["modprobe smbdirect_socket"])
 
 
-def check_advertising(host: Host, pid: str, offer: smb2.Offer) -> Finding:
-    if not offer.multichannel:
-        return Finding("multichannel", "warn", "off in Samba, so Windows clients stay on TCP",
-                       f"Remove `{server.MULTICHANNEL} = no` from smb.conf.")
-    config = host.option(pid, "s", "configfile")
-    if not host.has_program("testparm"):
-        return Finding("multichannel", "skip", "testparm is missing")
-    interfaces = host.output("testparm", "-s", "--parameter-name=interfaces",
-                             *([config] if config else ()))
-    if "rdma" in interfaces.lower().partition("capability")[2]:
-        return Finding("multichannel", "ok", "Samba advertises RDMA", server.SLOWS_TCP)
-    return Finding("multichannel", "warn", "Samba advertises no interface as RDMA, so Windows "
-                   "clients stay on TCP", "Linux clients do not need it. In smb.conf, write "
-                   '`interfaces = "INTERFACE;capability=RDMA"`, with the quotes, and name the '
-                   f"other interfaces too. {server.SLOWS_TCP}")
+def check_advertising(host: Host, address: str) -> Finding:
+    """Ask as a client does. Samba tells anyone, unless it takes no anonymous logins."""
+    try:
+        with smb2.connect(address, 445) as channel:
+            channel.negotiate()
+            channel.log_in(None)
+            told = {one.address for one in channel.interfaces(address) if one.rdma}
+    except smb2.Failure as failure:
+        return Finding("multichannel", "skip", f"smbd does not tell an anonymous client its "
+                       f"interfaces: {failure}", f"Run `smbdirectctl doctor //{address}/SHARE`.")
+    served = {one for port in host.ports for one in port["addresses"]
+              if trial.listens_on(host, port, one)}
+    if false := sorted(told - served):
+        return Finding("multichannel", "warn", f"clients are wrongly told of RDMA on "
+                       f"{', '.join(false)}", "Remove `capability=RDMA` from `interfaces` in "
+                       "smb.conf: under smbdirectctl, smbd needs none.")
+    if told:
+        return Finding("multichannel", "ok",
+                       f"clients are told of RDMA on {', '.join(sorted(told))}")
+    if host.read(server.ADVERTISE) == "N":
+        return Finding("multichannel", "ok", "on, but advertise=0 keeps Windows clients on TCP")
+    return Finding("multichannel", "warn", "clients are told of no RDMA interface, so Windows "
+                   "stays on TCP", "If smb.conf sets `interfaces`, it must name the RDMA "
+                   "interface, and needs no `capability`. If smbd has run since before the "
+                   "interface had its address, or before smbdirect was upgraded, restart it.")
+
+
+def check_offer(host: Host) -> Finding:
+    """Ask over TCP, at the addresses on which smbd listens for RDMA."""
+    failure: smb2.Failure | None = None
+    for address in [one for port in host.ports if port["link"] == "up"
+                    for one in fabric.routable(port["addresses"])
+                    if trial.listens_on(host, port, one)][:4]:
+        try:
+            with smb2.connect(address, 445) as channel:
+                offer = channel.negotiate()
+        except smb2.Failure as caught:
+            failure = caught
+            continue
+        if offer.dialect < smb2.SMB3:
+            return Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for "
+                           "RDMA", "Remove `server max protocol` from smb.conf.")
+        if not offer.multichannel:
+            return Finding("multichannel", "warn", "off in Samba, so Windows clients stay on TCP",
+                           f"Remove `{server.MULTICHANNEL} = no` from smb.conf.")
+        return check_advertising(host, address)
+    if isinstance(failure, smb2.Silent):
+        return Finding("tcp", "fail", f"smbd takes connections, but gives {failure}",
+                       "It is frozen or overloaded, or a firewall drops this host's own packets.")
+    return Finding("tcp", "skip", f"cannot ask smbd from this host: {failure or 'no port is up'}")
 
 
 def obstacles(host: Host) -> list[str]:
@@ -66,10 +101,4 @@ def check(host: Host, pid: str) -> Iterator[Finding]:
                           "device: see `smb ports` and `interfaces` in smb.conf, and its log.")
         return
     yield Finding("listeners", "ok", f"smbd listens on {', '.join(found)}")
-    offers = server.offers(host, 445)
-    offer = next(filter(None, offers.values()), None)
-    if offer and offer.dialect < smb2.SMB3:
-        yield Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for RDMA",
-                      "Remove `server max protocol` from smb.conf.")
-    elif offer:
-        yield check_advertising(host, pid, offer)
+    yield check_offer(host)

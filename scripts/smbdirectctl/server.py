@@ -18,7 +18,8 @@ DUAL_STACK = "/sys/module/smbdirect/parameters/dual_stack"
 ADVERTISE = "/sys/module/smbdirect/parameters/advertise"
 PORTS = {"ib": "445", "iwarp": "5445"}
 DROPS = "A restart drops ksmbd's clients."
-SLOWS_TCP = "Linux clients that mount over TCP open no extra channels to an RDMA interface."
+SLOWS_TCP = ("Linux clients without this package that mount over TCP open no extra channels to an "
+             "RDMA interface.")
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,9 @@ def check_listeners(host: Host, daemon: Daemon) -> Finding:
         return Finding("listeners", "warn", "ksmbd is not running",
                        f"Start it if this host is to serve shares. {holders(host)}".strip(),
                        daemon.restart)
+    if stopped := [pid for pid in host.pids_of(DAEMON) if host.is_stopped(pid)]:
+        return Finding("listeners", "fail", f"{DAEMON} is frozen, so nobody can log in",
+                       "Let it go on.", [f"kill -CONT {' '.join(stopped)}"])
     if not modules.present(host, "ksmbd"):
         return Finding("listeners", "fail", f"{DAEMON} runs, but the ksmbd module is not loaded",
                        "Load it, and start the daemon again.", daemon.restart)

@@ -4,6 +4,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from .finding import Finding
@@ -14,6 +15,7 @@ CONFIG = "/etc/ksmbd/ksmbd.conf"
 USERS = "/etc/ksmbd/ksmbdpwd.db"
 PROBE = "smbdirectctl-probe"
 NOBODY = 65534
+HOSTS_LISTS = {"hosts allow": "refuses every client", "hosts deny": "refuses nobody"}
 
 Sections = dict[str, dict[str, str]]
 
@@ -73,13 +75,25 @@ def check_shares(host: Host, path: str, sections: Sections) -> Finding:
                    commands)
 
 
+def check_hosts_lists(host: Host, sections: Sections) -> Iterator[Finding]:
+    """Before 3.5.0, ksmbd-tools drops every entry that is not the name of a user."""
+    keys = sorted({key for settings in sections.values() for key in settings if key in HOSTS_LISTS})
+    version = re.search(r"(\d+)\.(\d+)\S*", host.output("ksmbd.mountd", "-V")) if keys else None
+    if version and (int(version[1]), int(version[2])) < (3, 5):
+        for key in keys:
+            yield Finding("hosts", "warn", f"with ksmbd-tools {version[0]}, `{key}` "
+                          f"{HOSTS_LISTS[key]}, over TCP and RDMA alike", "Upgrade ksmbd-tools to "
+                          "3.5.0 or later. Or remove the line, and use a firewall for TCP and "
+                          "smbdirect's parameter allow for RDMA.")
+
+
 def check(host: Host, path: str, users: str) -> tuple[Sections | None, list[Finding]]:
     if not (os.access(host.path(path), os.R_OK) and host.has_program("ksmbd.addshare")):
         return None, [Finding("config", "skip", f"cannot read {path} with ksmbd.addshare")]
     sections = as_ksmbd_reads(host, path)
     if sections is None:
         return None, [check_syntax(host, path)]
-    findings = [check_shares(host, path, sections)]
+    findings = [check_shares(host, path, sections), *check_hosts_lists(host, sections)]
     guests = any("guest ok" in settings for settings in sections.values())
     if not guests and not os.geteuid() and not host.read(users):
         findings.append(Finding("users", "fail", f"{users} has no user, and no share takes guests",

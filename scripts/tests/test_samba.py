@@ -124,7 +124,7 @@ def advertising_follows_the_listener(site):
     client, server = site.client, site.server
 
     def becomes(told):
-        lab.wait_for(lambda: told_of_rdma(client, server.address) == told, f"clients to hear {told}")
+        lab.wait_for(lambda: told_of_rdma(client, server.address) == told, f"{told} to be told")
         assert ("rdma" in told) == any(one["summary"].startswith("clients are told of RDMA")
                                        for one in doctor(server))
 

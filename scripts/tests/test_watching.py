@@ -60,6 +60,10 @@ def test_metrics_only_rise_and_reach_node_exporter(kernel):
         guest.run("mkdir /tmp/textfile")
         ctl(guest, "metrics --output /tmp/textfile/smbdirect.prom")
         text = guest.out("cat /tmp/textfile/*") + "\n"
+        guest.run("cd /tmp; mknod null c 1 3; ln -s textfile/smbdirect.prom link; ln -s x dangling")
+        for name, kind in (("null", "-c"), ("link", "-L"), ("dangling", "-L"), ("textfile", "-d")):
+            assert "not a plain file" in ctl(guest, f"metrics -o /tmp/{name}", 2).stderr
+            guest.run(f"test {kind} /tmp/{name}")
         looks.append(now := samples(text))
         subprocess.run([prometheus("promtool"), "check", "metrics"], input=text, text=True,
                        check=True)
