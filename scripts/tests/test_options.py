@@ -105,6 +105,18 @@ def test_a_mistake_closes_rdma(site, form):
     assert site.load(f"# Storage\n{MISTAKES[form]}")["closed"].startswith(f"{FILE} line 2: ")
 
 
+def test_a_list_in_a_file_that_modprobe_passes_over(site, clean):
+    line = f"options smbdirect allow={NET} max_memory=4G"
+    site.guest.run(f"echo {line} >{RULES}/old.conf.bak")
+    assert not site.load()["closed"]
+    site.guest.run(f"mv {RULES}/old.conf.bak {RULES}/list.conf.txt")
+    try:
+        assert site.load()["closed"].startswith(f"{RULES}/list.conf.txt: ")
+        assert site.load(line) == clean
+    finally:
+        site.guest.run(f"rm {RULES}/list.conf.txt")
+
+
 def test_every_parameter_in_capitals_and_with_a_bad_value(site):
     module = site.guest.build.module("smbdirect")
     names = set(re.findall(r"(?m)^\w+", host.run("modinfo", "-p", module))) - {"closed"}

@@ -182,6 +182,16 @@ def test_parameters_and_the_administrator_s_rules_hold(tree, refused):
         "smbdirect": "1", "ksmbd": "2", "cifs": "3"}
 
 
+def test_the_transport_takes_its_options_under_its_second_name(tree):
+    module = (tree.set / "smbdirect.ko").rename(tree.set / "smbdirect_standalone.ko")
+    for name in ("cifs", "ksmbd"):
+        (tree.set / f"{name}.ko").unlink()
+    assert module.exists() and tree.install().returncode == 0
+    write(tree.root, {"lib/modprobe.d/local.conf": "options smbdirect NUMBER=7\n"})
+    # The stand-in keeps its first name inside.
+    assert tree.load("modprobe smbdirect_standalone", "number") == {"smbdirect": "7"}
+
+
 def test_our_consumers_never_join_another_smbdirect(tree):
     assert tree.install().returncode == 0
     assert tree.load(f"insmod {tree.modules}/kernel/fs/smbdirect.ko; modprobe -a cifs ksmbd") == {
