@@ -18,6 +18,8 @@
 
 #define STATUS		"/proc/net/smbdirect/"
 #define PARAMETERS	"/sys/module/smbdirect/parameters/"
+/* The transport has this name where the kernel's own smbdirect.ko stays. */
+#define STANDALONE	"/sys/module/smbdirect_standalone/parameters/"
 #define RSS_CAPABLE	1
 #define RDMA_CAPABLE	2
 
@@ -57,15 +59,18 @@ static bool has_line(const char *path, const char *const words[])
 
 #define HAS_LINE(path, ...)	has_line(path, (const char *const[]) { __VA_ARGS__, NULL })
 
-static bool is_closed(void)
+/* Returns the first character of a parameter, which is a newline if it is empty. */
+static int first_of(const char *path, const char *standalone_path)
 {
-	FILE *file = fopen(PARAMETERS "closed", "re");
-	int first = file ? fgetc(file) : EOF;
+	FILE *file = fopen(standalone_path, "re") ?: fopen(path, "re");
+	int first = file ? fgetc(file) : '\n';
 
 	if (file)
 		fclose(file);
-	return first != EOF && first != '\n';
+	return first;
 }
+
+#define PARAMETER(name)		first_of(PARAMETERS name, STANDALONE name)
 
 static bool has_device(const char *address, const char *fabric)
 {
@@ -107,7 +112,7 @@ static bool serves_rdma(const struct sockaddr_storage *local)
 	if (local->ss_family == AF_INET)
 		bytes = &((const struct sockaddr_in *)local)->sin_addr;
 	return inet_ntop(local->ss_family, bytes, address, sizeof(address)) &&
-	       HAS_LINE(PARAMETERS "advertise", "Y") && !is_closed() &&
+	       PARAMETER("advertise") == 'Y' && PARAMETER("closed") == '\n' &&
 	       (is_served(local->ss_family, address, " fabric=ib ", 445) ||
 		is_served(local->ss_family, address, " fabric=iwarp ", 5445));
 }

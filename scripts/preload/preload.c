@@ -74,9 +74,21 @@ static socklen_t length_of(const union address *address)
 	return address->sa.sa_family == AF_INET ? sizeof(address->v4) : sizeof(address->v6);
 }
 
+/* The module takes another number if the kernel has the usual one. */
+static int open_rdma(int family)
+{
+	FILE *file = fopen(SMBDIRECT_PROTOCOL_FILE, "re");
+	char text[16];
+	int protocol = file && fgets(text, sizeof(text), file) ? atoi(text) : IPPROTO_SMBDIRECT;
+
+	if (file)
+		fclose(file);
+	return socket(family, SOCK_STREAM | SOCK_CLOEXEC, protocol);
+}
+
 static int open_like(int fd, int family)
 {
-	int rdma = socket(family, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_SMBDIRECT);
+	int rdma = open_rdma(family);
 
 	/* RDMA cannot be confined to an interface. */
 	if (rdma >= 0 && get_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX) > 0) {

@@ -12,6 +12,7 @@ from pathlib import Path
 from . import UNAVAILABLE, USAGE, Error
 
 IPPROTO_SMBDIRECT = 257
+PROTOCOL = Path("/sys/module/smbdirect_socket/parameters/protocol")
 LIBRARY = "libsmbdirect-preload.so"
 IS_CLIENT = "SMBDIRECT_PRELOAD_CLIENT"
 SERVERS = ("smbd", "samba", "winbindd", "nmbd")
@@ -39,10 +40,16 @@ def library() -> Path:
     return path
 
 
+def rdma_socket(family: int = socket.AF_INET) -> socket.socket:
+    """The module takes another number if the kernel has the usual one."""
+    protocol = int(PROTOCOL.read_text()) if PROTOCOL.exists() else IPPROTO_SMBDIRECT
+    return socket.socket(family, socket.SOCK_STREAM, protocol)
+
+
 def obstacle() -> str:
     """Say why this process cannot have an SMB Direct socket, if so."""
     try:
-        socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMBDIRECT).close()
+        rdma_socket().close()
     except OSError as error:
         return OBSTACLES.get(error.errno or 0, str(error))
     return ""

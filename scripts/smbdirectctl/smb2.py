@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from . import ntlm, protection
-from .launch import IPPROTO_SMBDIRECT
+from .launch import rdma_socket
 
 DIALECTS = (0x202, 0x210, 0x300, 0x302, 0x311)
 SMB3, SMB311 = 0x300, 0x311
@@ -218,8 +218,7 @@ def connect(address: str, port: int | None, guid: bytes = b"",
         if port:
             sock = socket.create_connection((address, port), timeout)
         else:
-            family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            sock = socket.socket(family, socket.SOCK_STREAM, IPPROTO_SMBDIRECT)
+            sock = rdma_socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
         with sock:
             if not port:
                 sock.settimeout(timeout)
