@@ -11,6 +11,7 @@ static void defaults_are_as_documented(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
 	struct smbdirect_conn *ends[] = { pair.client, pair.server };
+	u32 depth = min(fx_port(test).max_initiator_depth, 32);
 	char reason[SMBDIRECT_REASON_MAX] = "stale";
 	int i;
 
@@ -25,8 +26,8 @@ static void defaults_are_as_documented(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, params->max_transfer_size, SZ_8M);
 		KUNIT_EXPECT_EQ(test, params->send_credits, 255);
 		KUNIT_EXPECT_EQ(test, params->recv_credits, 255);
-		KUNIT_EXPECT_EQ(test, params->initiator_depth, 32);
-		KUNIT_EXPECT_EQ(test, params->responder_resources, 32);
+		KUNIT_EXPECT_EQ(test, params->initiator_depth, depth);
+		KUNIT_EXPECT_EQ(test, params->responder_resources, depth);
 		KUNIT_EXPECT_EQ(test, params->keepalive_interval, 120 * HZ);
 		KUNIT_EXPECT_EQ(test, params->keepalive_timeout, 5 * HZ);
 		KUNIT_EXPECT_EQ(test, smbdirect_conn_error(ends[i]), 0);

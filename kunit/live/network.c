@@ -16,7 +16,7 @@
 
 static char *driver;
 module_param(driver, charp, 0444);
-MODULE_PARM_DESC(driver, "rxe or siw: lets the tests change this host's network");
+MODULE_PARM_DESC(driver, "rxe, siw or card: lets the tests change this host's network");
 
 #define FIRST		"198.51.100.1"
 #define SECOND		"198.51.100.2"

@@ -130,16 +130,16 @@ def build(kernel: Kernel, *folders: str, variant: str = "",
     return Build(kernel, copy, modules)
 
 
-def cable_module(kernel: Kernel) -> Path:
-    """Build the lab's own module, which needs nothing else from the checkout."""
-    source = ROOT / "scripts/tests/cable"
+def lab_module(kernel: Kernel, folder: str) -> Path:
+    """Build a module of the lab's own, which needs nothing else from the checkout."""
+    source = ROOT / folder
     state = digest(*(path.read_bytes() for path in sorted(source.iterdir())))
-    copy = CACHE / "builds" / f"cable-{kernel.path.name}-{state}"
+    copy = CACHE / "builds" / f"{source.name}-{kernel.path.name}-{state}"
     with locked(copy):
         if not copy.exists():
             shutil.copytree(source, copy)
         make_modules(kernel, copy, {"W": "1"}, str(kernel.image.stat().st_mtime_ns))
-    return copy / "cable.ko"
+    return copy / f"{source.name}.ko"
 
 
 def program(name: str, *files: str | Path, flags: Sequence[str] = (), cc: str = "gcc") -> Path:

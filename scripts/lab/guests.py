@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from . import host
-from .builds import Build, cable_module, mainline
+from .builds import Build, lab_module, mainline
 from .host import CACHE, ROOT, LabError, wait_for
 from .kernels import Kernel
 from .machine import GuestError, Machine, Process, Result
@@ -48,6 +48,9 @@ def dependencies(module: Path) -> list[str]:
 
 class Guest(Machine):
     """A guest with `address` on `netdev` and, unless driver is None, `device` on top of it.
+
+    The driver is "rxe", "siw" or "card". The last is the model of a RoCE card, for Linux 7.3:
+    it has no packets, so it reaches no other guest.
 
     Only the build's drivers are loaded at first, and stay. Given a bare Kernel, load() finds
     only that kernel's own modules.
@@ -109,12 +112,14 @@ class Guest(Machine):
         if self.netdev == "dummy0":
             self.run("[ -e /sys/class/net/dummy0 ] || ip link add dummy0 type dummy")
         elif self.kernel.has("LOCKDEP"):
-            self.run(f"insmod {cable_module(self.kernel)}; rmmod cable")
+            self.run(f"insmod {lab_module(self.kernel, 'scripts/tests/cable')}; rmmod cable")
         # Until its link-local address is ready, a host resolves no IPv6 neighbour for RDMA.
         self.run(f"echo 0 >/proc/sys/net/ipv6/conf/{self.netdev}/accept_dad; ip -batch -",
                  input="\n".join(links) + "\n")
         if "rdma_rxe" in self.build.modules:
             self.load("rdma_rxe")
+        if self.driver == "card":
+            self.run(f"insmod {lab_module(self.kernel, 'scripts/lab/model_card')}")
         self.load("siw")
         if self.driver:
             self.add_link()

@@ -19,6 +19,7 @@ LIVE = lab.kunit.declared(*sorted(lab.ROOT.glob("kunit/live/*.c")))
 NOT_ON_LTS = ("smbdirect_mainline.", "smbdirect_memory.messages_allocate_nothing",
               "smbdirect_memory.steady_load_stops_allocating")
 NOT_ON_LTS_RXE = ("smbdirect_network.second_namespace",)
+ONLY_ON_CARD = ("smbdirect_model.",)
 # Connecting, teardown and concurrent senders also run on two CPUs.
 RACES = ("smbdirect_connect.", "smbdirect_lifetime.", "smbdirect_delivery.", "smbdirect_message.",
          "smbdirect_async.")
@@ -26,6 +27,8 @@ CLEAN = "nothing_is_left_behind"
 
 
 def runs_on(kernel, driver, case):
+    if case.startswith(ONLY_ON_CARD) and driver != "card":
+        return False
     if kernel == "lts":
         return not case.startswith(NOT_ON_LTS + (NOT_ON_LTS_RXE if driver == "rxe" else ()))
     return kernel == MAIN or case.startswith(RACES)
@@ -33,7 +36,7 @@ def runs_on(kernel, driver, case):
 
 def live_cases():
     for kernel in dict.fromkeys((MAIN, "lts", "smp")):
-        for driver in ("rxe", "siw"):
+        for driver in ("rxe", "siw") if kernel == "lts" else ("rxe", "siw", "card"):
             marks = [pytest.mark.xdist_group(f"kunit-{kernel}-{driver}")]
             if kernel == MAIN:
                 marks.append(pytest.mark.smp)
