@@ -24,8 +24,8 @@ $(PRELOAD): $(wildcard scripts/preload/*.[ch]) include/uapi/smbdirect/socket.h
 modules: ## build smbdirect.ko, smbdirect_socket.ko and smbdirect_perf.ko [KDIR=kernel build directory] [ARCH=um]
 	@test -f "$(KDIR)/Makefile" -a -f "$(KDIR)/include/config/auto.conf" || { \
 		echo "There are no configured kernel headers in $(KDIR)."; \
-		echo "Install them (apt install linux-headers-$$(uname -r)),"; \
-		echo "or name a built kernel: make KDIR=/path/to/build"; exit 1; } >&2
+		here=scripts/package release=$$(uname -r) sh -c '. $$here/remedies.sh; headers_remedy'; \
+		echo "Or name a built kernel: make KDIR=/path/to/build"; exit 1; } >&2
 	@for option in INFINIBAND INFINIBAND_ADDR_TRANS; do \
 		grep -q "^CONFIG_$$option=[ym]" "$(KDIR)/include/config/auto.conf" || { \
 		echo "The kernel in $(KDIR) lacks the RDMA core (CONFIG_$$option)."; \
@@ -51,7 +51,7 @@ python:
 setup: python ## install the Debian packages that the tests and linters need
 	@$(PYTHON) -m lab --all-packages
 
-test: setup ## run every test, or those that match T=expression (as for pytest -k)
+test: setup ## run the tests that take minutes, or those that match T=expression (as for pytest -k)
 ifeq ($(T),)
 	@$(PYTHON) -m lab fast checked lts smp
 	@$(PYTEST) -n $(WORKERS) --dist loadgroup scripts/tests

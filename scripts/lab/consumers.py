@@ -11,7 +11,8 @@ from .kernels import Kernel
 
 KEPT = 12   # results, for each kernel
 INPUTS = ("scripts/package/build-consumers", "scripts/package/common.sh",
-          "scripts/package/edits.py", "smbdirect/consumers/**/*", "include/**/*")
+          "scripts/package/edits.py", "smbdirect/consumers/**/*", "smbdirect/compat/**/*",
+          "include/**/*")
 
 
 def folder(kernel: Kernel) -> Path:

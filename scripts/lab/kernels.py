@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +100,20 @@ def source(series: Series) -> Path:
                 remedy = series.variable and f" Set {series.variable} to its source tree."
                 raise LabError(f"{error}\nCannot fetch Linux {series.version}.{remedy}") from None
     return tree
+
+
+def excerpt(version: str) -> Path:
+    """Return the folders that our edits change, of one release in Debian's archive."""
+    folder = CACHE / "src" / "excerpts" / version
+    with locked(folder):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+                debian.fetch_source(choose(Series(version), debian.kernel_sources()),
+                                    Path(work, "whole"))
+                for part in ("fs/smb", "drivers/infiniband/sw"):
+                    shutil.copytree(Path(work, "whole", part), Path(work, "excerpt", part))
+                Path(work, "excerpt").rename(folder)
+    return folder
 
 
 def configure(target: Kernel, wanted: str) -> None:

@@ -1,18 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Build the set for each series of Linux in Debian's archive, and mount with it on some."""
+"""Build the set for each series of Linux in Debian's archive, and mount with it on some.
+
+Linux 6.1 is Debian 12's own kernel, in QEMU. That needs root.
+"""
 
 import argparse
+import os
 import re
 import sys
 from pathlib import Path
 
-from . import builds, consumers, debian, kernels, kunit, smb
+from . import builds, consumers, debian, kernels, kunit, oldest, smb
 from .builds import Build
 from .guests import Guest, pair
-from .host import CACHE, JOBS, LabError, digest, holds, locked, run, say, wait_for
+from .host import CACHE, JOBS, ROOT, LabError, digest, holds, locked, run, say, wait_for
 from .kernels import Kernel, Recipe, Series
 
 OLDEST = (6, 12)
+STOCK = "6.1"
 BOOTED = ("6.12", "6.18", "7.0", "7.2", "7.3")
 WAYS = ("cache=strict", "cache=none", "sign", "seal")
 # Those that rest most on the kernel's own helpers, which differ between releases.
@@ -127,6 +132,13 @@ def run_suites(modules: Build) -> None:
                     raise LabError("\n".join([f"on {driver}:", *logs]))
 
 
+def boot_stock() -> None:
+    if os.geteuid():
+        raise LabError(f"Linux {STOCK} is booted in a Debian system, and making that needs root")
+    run(sys.executable, "-m", "pytest", "-c", "scripts/pytest.ini", "-k", "default_kernel",
+        "scripts/tests/package_scenario.py", cwd=ROOT)
+
+
 def check(version: str, boot: bool) -> None:
     copy = builds.WORKSPACE / f"headers-{version}"
     stamp = copy / f".passed-{boot}"
@@ -150,14 +162,19 @@ def main() -> int:
     parser.add_argument("--boot", action=argparse.BooleanOptionalAction,
                         help="boot each of them, or none")
     options = parser.parse_args()
-    plan = on_offer()
+    plan = on_offer() | {STOCK: True}
     failed = 0
     versions = options.versions or list(plan)
     for version in versions:
         boot = plan.get(version, False) if options.boot is None else options.boot
         Guest.recent.clear()
         try:
-            check(version, boot)
+            if version != STOCK:
+                check(version, boot)
+            elif boot:
+                boot_stock()
+            else:
+                oldest.compile_transport()
             print(f"{version:10}{'booted' if boot else 'compiled'}", flush=True)
         except LabError as error:
             failed += 1

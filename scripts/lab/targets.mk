@@ -16,8 +16,7 @@ kunit: python ## run the KUnit suites with the kernel's kunit.py, or those that 
 	@$(PYTHON) -m lab
 	@$(PYTHON) -m lab.intree $(if $(T),"$$T")
 
-matrix: python ## build the set for each series of Linux in Debian's archive, and boot some [ARGS=--help]
-	@$(PYTHON) -m lab
+matrix: setup ## build the set for each series of Linux in Debian's archive, and boot some [ARGS=--help]
 	@$(PYTHON) -m lab.matrix $(ARGS)
 
 test-arm64: setup ## in QEMU: the KUnit suites and a mount with 64 KiB pages, and big-endian [T=]

@@ -248,14 +248,13 @@ class Edit:
         raise Misfit("; ".join(dict.fromkeys(reasons)) or "it knows no such source")
 
 
-def apply(tree: Path, paths: list[Path], optional: bool = True) -> list[str]:
-    """Return the log. Raise Misfit, with the tree unchanged, if a required edit does not fit."""
-    edits = list(map(Edit, paths))
+def apply(start: Source, edits: list[Edit], optional: bool = True) -> list[str]:
+    """Return the log. Raise Misfit, with the source unchanged, if a required edit does not fit."""
     required = {edit.group for edit in edits if edit.required}
     misfits = {edit.name: "the module does not build with its optional edits"
                for edit in edits if not optional and edit.group not in required}
     while True:
-        source, log = Source(tree), []
+        source, log = Source(start.tree, dict(start.changed)), []
         for edit in edits:
             try:
                 log.append(f"misfit {edit.name}: {misfits[edit.name]}" if edit.name in misfits
@@ -269,7 +268,7 @@ def apply(tree: Path, paths: list[Path], optional: bool = True) -> list[str]:
                 # Start again, since others of its group may have been applied.
                 break
         else:
-            source.save()
+            start.changed = source.changed
             return log
 
 
@@ -278,11 +277,13 @@ def main() -> None:
     paths = list(map(Path, sys.argv[1 if optional else 2:]))
     if not paths:
         sys.exit("usage: edits.py [--required] TREE EDIT...")
+    source = Source(paths[0])
     try:
-        for line in apply(paths[0], paths[1:], optional):
-            print(line)
+        log = apply(source, list(map(Edit, paths[1:])), optional)
     except Misfit as misfit:
         sys.exit(f"smbdirect: {misfit}")
+    source.save()
+    print(*log, sep="\n")
 
 
 if __name__ == "__main__":

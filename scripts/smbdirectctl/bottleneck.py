@@ -28,12 +28,12 @@ WORDS = {
 def find(conn: Record, before: Record, ports: list[tuple[Record, Record]]) -> str:
     """Return a key of WORDS. The ports are its device's, now and before."""
     def rise(key: str) -> int:
-        return int(conn.get(key, 0) - before.get(key, 0))
+        return int(conn[key] - before.get(key, 0))
 
     def waits_for(what: str) -> bool:
         return rise(f"{what}_wait_us") >= MOSTLY * 1000 * max(rise("age_ms"), 1)
 
-    round_trip = conn.get("round_trip_us", 0)
+    round_trip = conn["round_trip_us"]
     if not (rise("total_sent_bytes") or rise("total_recv_bytes") or
             any(map(waits_for, ("reader", "credit", "region", "queue")))):
         return "idle"
@@ -55,4 +55,4 @@ def find(conn: Record, before: Record, ports: list[tuple[Record, Record]]) -> st
 
 
 def words(conn: Record) -> str:
-    return WORDS[conn["bottleneck"]].format(ms=conn.get("round_trip_us", 0) / 1000)
+    return WORDS[conn["bottleneck"]].format(ms=conn["round_trip_us"] / 1000)

@@ -12,7 +12,7 @@ from .host import Host
 from .text import emit, paragraph, shell_word
 
 HOSTS_OWN = ("modprobe", "rmmod", "apt", "dpkg-reconfigure", "make", "mokutil", "rdma link",
-             "echo", "smbdirect-dkms")
+             "echo", "smbdirect-dkms", "dnf", "pacman")
 NAMESPACES_OWN = ("ip ", "rdma ", "sysctl ", "smbdirectctl ")
 
 

@@ -16,6 +16,9 @@ from . import proc
 from .proc import Record
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# Our transport takes the second name where the kernel's own smbdirect.ko has to stay.
+STANDALONE = "smbdirect_standalone"
+MODULE = f"/sys/module/{STANDALONE if os.path.exists(f'/sys/module/{STANDALONE}') else 'smbdirect'}"
 FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 
@@ -128,7 +131,7 @@ class Host:
     @cached_property
     def listeners(self) -> list[str]:
         """The addresses and ports on which the kernel waits for RDMA connections."""
-        if self.tables and (self.exists("/sys/module/smbdirect/holders/ksmbd") or
+        if self.tables and (self.exists(f"{MODULE}/holders/ksmbd") or
                             not self.exists("/sys/class/ksmbd-control")):
             return [listener["local"] for listener in self.tables["listeners"]]
         return sorted({cm_id["src-addr"] for cm_id in self.cm_ids if "pid" not in cm_id})

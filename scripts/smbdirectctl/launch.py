@@ -9,7 +9,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from . import UNAVAILABLE, USAGE, Error
+from . import UNAVAILABLE, USAGE, Error, distribution
+from .host import Host
 
 IPPROTO_SMBDIRECT = 257
 PROTOCOL = Path("/sys/module/smbdirect_socket/parameters/protocol")
@@ -31,8 +32,9 @@ def library() -> Path:
     if (parents[2] / "Kbuild").exists():
         path, remedy = parents[2] / LIBRARY, f"make -C {parents[2]}"
     else:
-        path, remedy = parents[3] / "lib/smbdirect" / LIBRARY, "dpkg-reconfigure smbdirect-dkms"
+        path, remedy = parents[3] / "lib/smbdirect" / LIBRARY, ""
     if not path.exists():
+        remedy = remedy or distribution.rebuild_library(Host())
         raise Error(f"{path} has not been built. Run: {remedy}", UNAVAILABLE)
     if set(str(path)) & set(" :"):
         raise Error(f"the loader cannot preload {path}, since it has a space or a colon in it",

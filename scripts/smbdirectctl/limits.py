@@ -5,11 +5,11 @@ import ipaddress
 from collections.abc import Iterator
 
 from .finding import Finding
-from .host import Host
+from .host import MODULE, Host
 from .proc import Record
 from .text import shell_word, size
 
-PARAMETERS = "/sys/module/smbdirect/parameters"
+PARAMETERS = f"{MODULE}/parameters"
 CLOSED = f"{PARAMETERS}/closed"
 KEEP = "To keep the change, put it in a file in /etc/modprobe.d."
 NEARLY_FULL = 0.9

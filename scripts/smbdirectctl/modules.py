@@ -7,14 +7,14 @@ from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
+from . import distribution
+from .distribution import PACKAGE, install
 from .finding import Finding, Level
-from .host import Host
+from .host import STANDALONE, Host
 from .text import shell_word
 
-PACKAGE = "smbdirect-dkms"
-DKMS_KEY = "/var/lib/dkms/mok.pub"
-# For each consumer, a function that it has only if it was built with SMB Direct.
 DRIVERS = {"siw": "siw", "rxe": "rdma_rxe"}
+# For each consumer, a function that it has only if it was built with SMB Direct.
 CONSUMERS = {"cifs": "smbd_get_connection", "ksmbd": "ksmbd_rdma_init"}
 OWN_IN_USE = "Until then the kernel uses its own cifs and ksmbd, which serve TCP."
 IN_USE = "Unmount SMB shares and stop ksmbd first, or reboot instead."
@@ -44,14 +44,35 @@ def installed(host: Host, name: str) -> dict[str, str]:
             for path in re.findall(r"^insmod (\S+)", plan, re.MULTILINE)}
 
 
+def our_name(host: Host) -> str:
+    return STANDALONE if STANDALONE in installed(host, STANDALONE) else "smbdirect"
+
+
 def our_file(host: Host) -> str | None:
-    path = installed(host, "smbdirect").get("smbdirect")
+    name = our_name(host)
+    path = installed(host, name).get(name)
     return path if path and not host.output("modinfo", "-F", "intree", path).strip() else None
+
+
+def build_log(host: Host) -> str:
+    """Return what the build of this kernel's modules recorded."""
+    path = our_file(host)
+    return host.read(str(Path(path).with_name("edits.log"))) if path else ""
+
+
+def left_out(log: str, name: str) -> tuple[str, list[str]] | None:
+    """Explain why the build went without a module, with any command that would add it."""
+    reason = re.search(rf"^left out {name}: (.*)", log, re.MULTILINE)
+    if not reason:
+        return None
+    remedy = re.search(rf"^to add {name}: (.*?)(?:Run: (.*))?$", log, re.MULTILINE)
+    advice = f"We could not rebuild {name}: {reason[1]}. {remedy[1] if remedy else ''}"
+    return advice.strip(), [remedy[2]] if remedy and remedy[2] else []
 
 
 def running_transport(host: Host, name: str) -> Transport:
     if host.exists(f"/sys/module/smbdirect/holders/{name}"):
-        return Transport.MODULE
+        return Transport.OWN if our_name(host) == STANDALONE else Transport.MODULE
     built_with = re.search(rf" {CONSUMERS[name]}\b", host.read("/proc/kallsyms"))
     return Transport.OWN if built_with else Transport.NONE
 
@@ -60,24 +81,17 @@ def installed_transport(host: Host, name: str) -> Transport | None:
     plan = installed(host, name)
     if name not in plan:
         return None
-    if "smbdirect" in plan:
+    if "smbdirect" in plan and our_name(host) != STANDALONE:
         return Transport.MODULE
     return Transport.OWN if "rdma_cm" in plan else Transport.NONE
-
-
-def install(host: Host) -> tuple[str, list[str]]:
-    if host.exists(f"/var/lib/dpkg/info/{PACKAGE}.list"):
-        return ("Build the package's modules; it says what is missing.",
-                [f"dpkg-reconfigure {PACKAGE}"])
-    if host.exists(f"/usr/lib/{PACKAGE}/step"):
-        return "Have DKMS build the modules; it says what is missing.", [f"{PACKAGE} update"]
-    return ("The package builds smbdirect.ko, and cifs and ksmbd to use it. "
-            "`make deb` in the source makes the package.", [f"apt install ./{PACKAGE}_*.deb"])
 
 
 def check_transport(host: Host) -> Finding:
     if host.tables:
         return Finding("smbdirect", "ok", "our module is loaded")
+    if our_name(host) == STANDALONE:
+        return Finding("smbdirect", "warn", "our module is installed but not loaded",
+                       "It serves Samba, beside the kernel's own.", ["modprobe smbdirect_socket"])
     if loaded(host, "smbdirect"):
         summary = "the kernel's own module is loaded, which status cannot show"
         if not our_file(host):
@@ -105,6 +119,13 @@ def check_consumer(host: Host, name: str) -> Finding:
         return Finding(name, "ok", summary)
 
     level: Level = "fail" if transport is Transport.NONE else "warn"
+    missing = left_out(build_log(host), name)
+    if host.pid_of("smbd") and not host.pid_of("ksmbd.mountd"):
+        level, summary = "skip", f"{summary}; Samba does not need it"
+    elif missing and not running:
+        level = "warn"
+    if missing:
+        return Finding(name, level, summary, *missing)
     if running and not loaded(host, name):
         return Finding(name, level, summary, "It is built into the kernel, so nothing can "
                        "replace it. Boot a kernel that has it as a module.")
@@ -117,10 +138,11 @@ def check_consumer(host: Host, name: str) -> Finding:
 def versions(host: Host) -> tuple[str | None, str | None, bool]:
     """Return those of our module, loaded and installed, and whether another one is loaded."""
     path = our_file(host)
-    running = [host.read(f"/sys/module/smbdirect/{key}") for key in ("version", "srcversion")]
+    name = our_name(host)
+    running = [host.read(f"/sys/module/{name}/{key}") for key in ("version", "srcversion")]
     on_disk = [host.output("modinfo", "-F", key, path).strip() if path else ""
                for key in ("version", "srcversion")]
-    differs = bool(path and (running[0] or loaded(host, "smbdirect"))) and running != on_disk
+    differs = bool(path and (running[0] or loaded(host, name))) and running != on_disk
     return running[0] or None, on_disk[0] or None, differs
 
 
@@ -138,16 +160,17 @@ def check_set(host: Host) -> Iterator[Finding]:
         return
     running, version, differs = versions(host)
     if running and differs:
-        users = host.names("/sys/module/smbdirect/holders")
+        name = our_name(host)
+        users = host.names(f"/sys/module/{name}/holders")
         if running == version:
             version = "another build of it"
         yield Finding("set", "warn", f"smbdirect {running} is loaded, but {version} is installed",
-                      IN_USE, [" ".join(["rmmod", *users, "smbdirect"]),
-                               " ".join(["modprobe -a smbdirect", *users])])
+                      IN_USE, [" ".join(["rmmod", *users, name]),
+                               " ".join(["modprobe -a", name, *users])])
 
 
 def check_later_kernels(host: Host) -> Iterator[Finding]:
-    """Warn, before the reboot, of a kernel that would come up without the set."""
+    """Warn, before the reboot, of a kernel that would come up with less than this one has."""
     def order(release: str) -> list[int]:
         return [int(number) for number in re.findall(r"\d+", release)]
 
@@ -162,23 +185,38 @@ def check_later_kernels(host: Host) -> Iterator[Finding]:
     if not any(host.exists(f"{folder}/load") for folder in folders.values()):
         return
     for release, folder in folders.items():
-        if (order(release) > order(running) and host.exists(f"/lib/modules/{release}/modules.order")
-                and (reason := obstacle(folder))):
+        if order(release) <= order(running) or not host.exists(
+                f"/lib/modules/{release}/modules.order"):
+            continue
+        reboot = f"a reboot into Linux {release} would end SMB Direct"
+        if reason := obstacle(folder):
             commands = (install(host)[1] if host.exists(f"/usr/lib/{PACKAGE}/step") else
                         [f"make install KDIR={shell_word(f'/lib/modules/{release}/build')}"])
-            yield Finding("kernels", "warn", f"a reboot into Linux {release} would end SMB Direct: "
-                          f"{reason}", "Build the set for it first; that says what is missing.",
-                          commands)
+            yield Finding("kernels", "warn", f"{reboot}: {reason}",
+                          "Build the set for it first; that says what is missing.", commands)
+            continue
+        have = {file.partition(".")[0] for file in host.names(folders.get(running, "/nowhere"))}
+        for name in filter(have.__contains__, CONSUMERS):
+            if missing := left_out(host.read(f"{folder}/edits.log"), name):
+                yield Finding("kernels", "warn", f"{reboot} for {name}", *missing)
+
+
+def check_edits(host: Host) -> Iterator[Finding]:
+    if misfits := re.findall(r"^misfit ([^:]+):", build_log(host), re.MULTILINE):
+        yield Finding("edits", "warn", "these optional fixes do not fit this kernel, and were "
+                      f"skipped: {', '.join(misfits)}", "RDMA works without them. Each file of "
+                      "that name in smbdirect/consumers/edits describes the fault that remains. "
+                      "A later smbdirect may fit.")
 
 
 def check_driver(host: Host, name: str) -> Iterator[Finding]:
     path, module = our_file(host), DRIVERS[name]
     if not (path and host.exists(f"/sys/module/{module}")):
         return
-    edits = host.read(str(Path(path).with_name("edits.log")))
+    edits = build_log(host)
     unmended = f"the running {name} lacks our fixes"
-    if left_out := re.search(rf"^left out {name}: (.*)", edits, re.MULTILINE):
-        yield Finding(name, "warn", unmended, f"Our set has no {name}, since {left_out[1]}.")
+    if missing := left_out(edits, name):
+        yield Finding(name, "warn", unmended, *missing)
     elif not re.search(rf"^applied {name}-", edits, re.MULTILINE):
         return
     elif "O" in host.read(f"/sys/module/{module}/taint"):
@@ -219,7 +257,7 @@ def check_signing(host: Host) -> Finding:
     if not path:
         return Finding("signing", "skip", "the kernel requires signed modules; "
                        "run doctor again once ours is installed")
-    enrol = f"mokutil --import {DKMS_KEY}"
+    enrol = f"mokutil --import {distribution.dkms_key(host)}"
     confirm = "Then reboot, and confirm the key at the console with the password you chose."
     signer = host.output("modinfo", "-F", "signer", path).strip()
     if not signer:
@@ -247,4 +285,5 @@ def check(host: Host) -> Iterator[Finding]:
             finding = replace(finding, advice=f"See `{blocker}` below.", commands=())
         yield finding
     yield from causes
+    yield from check_edits(host)
     yield from check_later_kernels(host)

@@ -39,13 +39,11 @@ def read(folder: Path = FOLDER) -> Tables | None:
             tables[name] = [parse(line) for line in (folder / name).read_bytes().splitlines()]
         except FileNotFoundError:
             # After an upgrade, the older module stays loaded until its last user goes.
-            if name not in ("budget", "totals", "waiting"):
+            if name != "waiting":
                 return None
             tables[name] = []
     for device in tables["devices"]:
         device["addresses"] = list(filter(None, device["addresses"].split(",")))
-    for failure in tables["failures"]:
-        failure.setdefault("count", 1)
     return tables
 
 

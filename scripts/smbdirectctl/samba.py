@@ -4,7 +4,7 @@
 import errno
 from collections.abc import Iterator
 
-from . import fabric, launch, modules, server, smb2, trial
+from . import distribution, fabric, launch, modules, server, smb2, trial
 from .finding import Finding
 from .host import Host
 from .proc import split_endpoint
@@ -15,9 +15,10 @@ DROP_IN = "/usr/share/smbdirect/smbd-rdma.conf"
 
 def relaunch(host: Host, pid: str) -> tuple[str, list[str]]:
     if host.exists("/run/systemd/system") and host.exists(DROP_IN):
+        unit = distribution.samba_unit(host)
         return ("Have systemd start it under smbdirectctl. A restart drops its clients.",
-                [f"install -D -m 644 {DROP_IN} /etc/systemd/system/smbd.service.d/rdma.conf",
-                 "systemctl daemon-reload", "systemctl restart smbd"])
+                [f"install -D -m 644 {DROP_IN} /etc/systemd/system/{unit}.service.d/rdma.conf",
+                 "systemctl daemon-reload", f"systemctl restart {unit}"])
     command = " ".join(map(shell_word, host.arguments(pid)[:1]))
     return (f"Stop it, and start it as `smbdirectctl run -- {command} ...`.",
             [] if modules.loaded(host, "smbdirect_socket") else ["modprobe smbdirect_socket"])

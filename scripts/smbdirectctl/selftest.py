@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 
 from . import FAILED, OK, VERSION, Error, counters, driver, fabric, measure, proc
-from .host import Host
+from .host import MODULE, Host
 from .measure import Client
 from .proc import Record
 from .text import emit, printable, size
@@ -117,7 +117,7 @@ def report(test: SelfTest, results: list[Record]) -> Record:
     host = Host()
     used = [port for port in host.ports if port["device"] == test.first.get("device")]
     return {"passed": all(one["result"] == "passed" for one in results), "version": VERSION,
-            "module": host.read("/sys/module/smbdirect/version"), "kernel": os.uname().release,
+            "module": host.read(f"{MODULE}/version"), "kernel": os.uname().release,
             "machine": os.uname().machine, "page_size": PAGE,
             "ports": [describe(host, port) for port in used or host.ports],
             "quirks": list(filter(None, test.first.get("quirks", "").split(","))),

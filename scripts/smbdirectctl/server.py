@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from . import fabric, modules, shares, smb2
 from .finding import Finding
-from .host import Host
+from .host import MODULE, Host
 from .proc import split_endpoint
 from .text import shell_word
 
 DAEMON = "ksmbd.mountd"
 MULTICHANNEL = "server multi channel support"
-DUAL_STACK = "/sys/module/smbdirect/parameters/dual_stack"
-ADVERTISE = "/sys/module/smbdirect/parameters/advertise"
+DUAL_STACK = f"{MODULE}/parameters/dual_stack"
+ADVERTISE = f"{MODULE}/parameters/advertise"
 PORTS = {"ib": "445", "iwarp": "5445"}
 DROPS = "A restart drops ksmbd's clients."
 SLOWS_TCP = ("Linux clients without this package that mount over TCP open no extra channels to an "

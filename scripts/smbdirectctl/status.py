@@ -113,9 +113,7 @@ def details(conn: Record) -> list[str]:
         "{remote_invalidations} invalidated by the peer",
     )
     first, *rest = (line.format_map(conn) for line in lines)
-    # After an upgrade, the older module stays loaded until its last user goes.
-    if "tos" in conn:
-        rest += timing(conn)
+    rest += timing(conn)
     return ["", f"  Connection {conn['id']}: {first}", *(f"    {line}" for line in rest)]
 
 

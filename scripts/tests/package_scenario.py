@@ -12,21 +12,25 @@ import json
 import os
 import re
 import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import lab
 import package_boot
+import package_formats
 import package_readme
-from lab import debian, host
+from lab import debian, host, smb
 from package_faults import Faults
-from package_system import SCRIPTS, System
+from package_system import PATH, SCRIPTS, System
 
 SETTINGS = "etc/default/smbdirect-dkms"
 CLONE_NEWNS = 0x20000
-RELEASED = "346bd59"
+RELEASES = {"1.0.0": "346bd59", "1.1.0": "6b07e0f"}
 UPDATE = "/usr/lib/smbdirect-dkms/step update"
-KEPT_OWN = "keeps its own cifs and ksmbd"
+KEPT_OWN = "gets none of our modules"
+BOTH = ("cifs", "ksmbd")
 USER_MODULE = """#include <linux/module.h>
 #include <smbdirect/smbdirect.h>
 void *used = smbdirect_conn_connect;
@@ -60,11 +64,12 @@ def clone(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def released(clone, tmp_path_factory):
+def released(request, clone, tmp_path_factory):
+    version = getattr(request, "param", "1.0.0")
     folder = tmp_path_factory.mktemp("released")
-    host.run("git", "worktree", "add", "--detach", folder, RELEASED, cwd=clone)
+    host.run("git", "worktree", "add", "--detach", folder, RELEASES[version], cwd=clone)
     host.run("make", "deb", cwd=folder)
-    return folder / "build/smbdirect-dkms_1.0.0_all.deb"
+    return folder / f"build/smbdirect-dkms_{version}_all.deb"
 
 
 @pytest.fixture(scope="module")
@@ -143,11 +148,12 @@ def test_upgrade_and_boot_with_signatures_enforced(system, released):
     assert not system.run("find /etc /usr /var/lib -name '*smbdirect*' ! -path '*/linux-*'")
 
 
-@pytest.mark.parametrize("system, number", [("bookworm bare", 12), ("trixie bare", 13)],
-                         indirect=["system"])
-def test_the_readme_leads_to_a_mount(system, number, clone):
+@pytest.mark.parametrize("system, without", [
+    ("bookworm bare", ["Debian 12 server"]), ("trixie bare", ["# a Debian 12"]),
+], indirect=["system"], ids=["bookworm", "trixie"])
+def test_the_readme_leads_to_a_mount(system, without, clone):
     """One guest is both hosts. Only the repository's address and the passwords are filled in."""
-    before, after = package_readme.commands((clone / "README.md").read_text(), number)
+    before, after = package_readme.commands((clone / "README.md").read_text(), "ksmbd", *without)
     shutil.copytree(clone / ".git", system.root / "srv/smbdirect.git")
     for path, text in package_readme.files(before, after).items():
         system.write(path, text)
@@ -159,6 +165,56 @@ def test_the_readme_leads_to_a_mount(system, number, clone):
     assert facts["status"] == "0"
     assert facts["data"] == facts["served"] == facts["returned"]
     assert re.search(r"client +connected +192.0.2.1:445 +rxe0", facts["typed"])
+
+
+def serve_a_client(system):
+    """Boot the system as a server, mount it from a guest of the lab, and return its facts."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+    modules = lab.build(lab.kernel("fast"))
+    with ours, theirs, ThreadPoolExecutor() as pool, lab.Guest(modules, number=2, mtu=1500,
+                                                               cable=ours) as client:
+        server = pool.submit(system.boot, "systemd.unit=test.target net.ifnames=0",
+                             init="/lib/systemd/systemd", cable=theirs)
+        status = system.root / "results/status"
+        status.unlink(missing_ok=True)
+        lab.wait_for(lambda: server.done() or status.exists(), "the server's commands", 1500)
+        client.run("head -c 3000001 /dev/urandom >/tmp/data")
+        for way in ("cache=none", "sign", "seal"):
+            lab.wait_for(lambda: server.done() or not smb.mount(
+                client, "192.0.2.1", f"user=alice,pass=test-only,hard,{way}", check=False
+            ).returncode, "a mount", 300)
+            assert not server.done(), server.result()["typed"]
+            client.run(f"cp /tmp/data {smb.MOUNT}/{way}; sync; echo 1 >/proc/sys/vm/drop_caches; "
+                       f"cmp /tmp/data {smb.MOUNT}/{way}", timeout=600)
+            for counter in (("readable_bytes", "writable_bytes") if way == "cache=none" else
+                            ("sent_bytes", "recv_bytes")):
+                assert smb.total(client, counter) > 2_900_000
+            client.run(f"[ {way} != seal ] || touch {smb.MOUNT}/done; umount {smb.MOUNT}")
+        facts = server.result()
+    assert facts["status"] == facts["doctor.status"] == "0", facts["typed"]
+    assert "smbdirect" not in facts["modules"]
+    return facts
+
+
+@pytest.mark.parametrize("system", ["bookworm bare"], indirect=True)
+def test_the_readme_serves_from_debian_12_s_default_kernel(system, clone):
+    """apt runs in the chroot, since the guest cannot reach the archive."""
+    shutil.copytree(clone / ".git", system.root / "srv/smbdirect.git")
+    for server, without in (("samba", BOTH), ("ksmbd", ["cifs"])):
+        before, after = package_readme.commands((clone / "README.md").read_text(), server,
+                                                "Debian 12 client", "cifs", "smbdirectctl status")
+        for path, text in package_readme.files(before, after, package_readme.SERVE).items():
+            system.write(path, text)
+        if server == "samba":
+            output = system.run(package_readme.TYPE_BEFORE, online=True)
+            system.kernel, = system.kernels()
+            assert system.kernel.startswith("6.1.0-") and "SMB Direct for: Samba." in output
+            system.prune()
+        system.run("\n".join([*re.findall(r"sudo (apt [^&#\n]*)", after), ":>/installed"]),
+                   online=True)
+        system.assert_ours(system.kernel, without)
+        facts = serve_a_client(system)
+        assert re.search(r"ok +listeners +(smbd|ksmbd)", facts["doctor"])
 
 
 @both_suites
@@ -248,9 +304,9 @@ def test_kernels_come_and_go(system):
     assert not list(system.root.glob(f"lib/modules/{second}/updates/*/*"))
 
     old, output = system.add_kernel("linux-image-cloud-amd64 linux-headers-cloud-amd64")
-    assert f"Linux {old} is not supported" in output
-    assert "apt install linux-image-6.12-amd64" in output
-    system.assert_stock(old)
+    assert f"{old} has SMB Direct for: Samba." in output
+    assert f"Run: smbdirect-dkms fetch {old}" in output
+    system.assert_ours(old, BOTH)
     system.assert_ours(system.kernel)
 
 
@@ -275,14 +331,20 @@ def test_an_upgrade_that_cannot_be_built_is_named_before_the_reboot(system):
 
     system.install()
     assert not warnings()
-    system.run("mv /var/lib/smbdirect-dkms /kept; dpkg -r linux-source-6.12")
+    # The source of the kernel that comes is reworded where a required edit of cifs goes.
+    system.run("dpkg -r linux-source-6.12; cp -a /var/lib/smbdirect-dkms /kept; "
+               "sed -i s/cifs_abort_connection/reworded/ /var/lib/smbdirect-dkms/*/fs/smb/*/*.c")
     second, output = system.add_kernel("linux-headers-6.12-cloud-amd64")
-    assert f"{second} {KEPT_OWN}" in output
-    system.assert_own_intact(second)
-    assert "/kernel/" in system.run(f"modinfo -k {second} -n cifs")
-    assert [second in summary for summary in warnings()] == [True]
+    assert f"{second} has SMB Direct for: Samba, ksmbd." in output
+    assert "cifs-connection does not fit" in output
+    system.assert_ours(second, ["cifs"])
+    # Both have one version, so the first takes an earlier name.
+    system.run(f"ln -s {system.kernel} /lib/modules/6.12.0")
+    assert [summary for summary in warnings() if second in summary] == [
+        f"a reboot into Linux {second} would end SMB Direct for cifs"]
 
-    system.run("mv -T /kept /var/lib/smbdirect-dkms; dpkg-reconfigure smbdirect-dkms")
+    system.run("cp -aT /kept /var/lib/smbdirect-dkms; "
+               f"dkms unbuild {system.module()} -k {second}; {UPDATE} {second}")
     system.assert_ours(second)
     assert not warnings()
 
@@ -290,8 +352,8 @@ def test_an_upgrade_that_cannot_be_built_is_named_before_the_reboot(system):
 @trixie
 def test_the_source_is_fetched_by_the_command_that_is_named(system):
     output = system.run("dpkg -r linux-source-7.3; dpkg -i /smbdirect.deb")
-    system.assert_stock(system.kernel)
-    system.run(re.search(r"On Debian, run: (.*)", output)[1], online=True)
+    system.assert_ours(system.kernel, BOTH)
+    system.run(re.search(r"Run: (.*)", output)[1], online=True)
     system.assert_ours(system.kernel)
     assert int(system.run("du -sm /var/lib/smbdirect-dkms").split()[0]) < 20
 
@@ -305,8 +367,9 @@ def test_failures_leave_the_stock_modules(system):
         system.write("tmp/next/DEBIAN/control", f"Package: linux-source-6.12\nVersion: {version}\n"
                      "Architecture: all\nMaintainer: none\nDescription: none\n")
         system.run(f"dpkg-deb -Znone -b /tmp/next /tmp/source-{'999' in version}.deb")
-    assert_refused(system, "dpkg -i /tmp/source-True.deb; dpkg -i /smbdirect.deb",
-                   "source of Linux 6.12.999-1", "smbdirect-dkms fetch")
+    output = system.run("dpkg -i /tmp/source-True.deb; dpkg -i /smbdirect.deb")
+    assert "source of Linux 6.12.999-1" in output and "smbdirect-dkms fetch" in output
+    system.assert_ours(system.kernel, BOTH)
 
     # The right source sets off another try, in which modprobe would take only a part of the set.
     system.write("etc/depmod.d/old.conf", "override cifs * kernel/fs/smb/client\n")
@@ -315,8 +378,8 @@ def test_failures_leave_the_stock_modules(system):
 
     # A consumer does not compile, after smbdirect.ko has.
     system.run("sed -i '1i #error on purpose' /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
-    assert_refused(system, "dpkg-reconfigure smbdirect-dkms", "do not build with")
-    system.run("grep '#error on purpose' /var/lib/dkms/smbdirect/*/build/make.log")
+    assert "#error on purpose" in system.run("dpkg-reconfigure smbdirect-dkms")
+    system.assert_ours(system.kernel, ["cifs"])
     system.run("sed -i 1d /var/lib/smbdirect-dkms/*/fs/smb/client/trace.c")
     system.run("dpkg-reconfigure smbdirect-dkms")
     system.assert_ours(system.kernel)
@@ -455,7 +518,7 @@ def test_upgrade_keeps_settings_and_source_and_adds_siw(system, released):
     (system.root / SETTINGS).write_bytes(settings)
     before = kept()
 
-    assert "keeps its own siw" in system.install()
+    assert re.search("keeps its own siw: .* lacks", system.install())
     system.assert_ours(system.kernel)
     assert before == kept() and not siw_stamp()
     assert [path.name for path in system.root.glob("etc/kernel/*/*smbdirect*")] == 2 * [
@@ -470,6 +533,71 @@ def test_upgrade_keeps_settings_and_source_and_adds_siw(system, released):
     system.run("dpkg -r smbdirect-dkms")
     system.assert_stock(system.kernel)
     assert not siw_stamp()
+
+
+@pytest.mark.parametrize("released", ["1.1.0"], indirect=True)
+def test_upgrade_from_1_1_0_keeps_settings_and_source(system, released):
+    def stored():
+        return system.run(f"find /{SETTINGS} /var/lib/smbdirect-dkms -type f -exec md5sum {{}} + | "
+                          "sort")
+
+    install_released(system, released)
+    system.run(f"echo '# mine' >>/{SETTINGS}; rm /usr/src/linux-source-*.tar.xz")
+    before = stored()
+    system.install()
+    system.assert_ours(system.kernel)
+    assert stored() == before and "1.1.0" not in system.run("dkms status")
+
+
+@pytest.mark.parametrize("family, tool, install, remove, removal", [
+    ("rhel", "rpm", "rpm -U --nodeps --replacepkgs", "rpm -e", "dnf remove"),
+    ("arch", "pacman-package-manager", "pacman -Udd --noconfirm", "pacman -R --noconfirm",
+     "pacman -R"),
+], ids=["rpm", "pacman"])
+def test_the_scripts_of_another_package_format(system, clone, tmp_path, family, tool, install,
+                                               remove, removal):
+    """Debian stands in for the distribution, with its package manager and its name."""
+    shutil.copy(package_formats.BUILDERS[family](clone, tmp_path), system.root / "ours.pkg")
+    shutil.copy(package_formats.new_kernel(family, tmp_path), system.root / "kernel.pkg")
+    system.run(f"apt-get install -y {tool}", online=True)
+    system.write("etc/os-release", f"ID={family}\n")
+    system.write("etc/rpm/macros", f"%_install_script_path {PATH}\n")
+    system.write("etc/pacman.conf", "[options]\nSigLevel = Never\n")
+    system.run("mkdir -p /var/lib/pacman /var/cache/pacman/pkg; ln -sf /proc/mounts /etc/mtab")
+    system.shrink_source()
+    for _ in ("install", "upgrade"):
+        system.run(f"{install} /ours.pkg")
+        system.assert_ours(system.kernel)
+        system.run("ls /usr/lib/smbdirect/*.so; smbdirectctl --version")
+    assert removal in system.run("cd /usr/src/smbdirect-*; here=scripts/package; "
+                                 ". $here/remedies.sh; package_removal")
+
+    # A package with the files of a kernel sets off the build for whichever kernel needs one.
+    system.run(f"dkms remove smbdirect/$(modinfo -k {system.kernel} -F version smbdirect) --all")
+    system.assert_stock(system.kernel)
+    system.run(f"{install} /kernel.pkg")
+    system.assert_ours(system.kernel)
+
+    system.run(f"{remove} smbdirect-dkms")
+    system.assert_stock(system.kernel)
+    assert not system.run("find /usr /var/lib/dkms -name '*smbdirect*' ! -path '*/linux-*'")
+
+
+def test_a_bundle_serves_a_host_whose_root_is_read_only(system, clone):
+    shutil.copytree(clone, system.root / "opt/smbdirect")
+    system.shrink_source()
+    system.run(f"make -C /opt/smbdirect bundle KDIR=/lib/modules/{system.kernel}/build; "
+               "tar -C /srv -xf /opt/smbdirect/build/smbdirect-bundle.tar.gz; rm -r /opt/smbdirect")
+    assert "but this is" in system.run("! /srv/smbdirect/activate")
+    system.write("usr/local/bin/uname", f"#!/bin/sh\necho {system.kernel}\n")
+    output = system.run(f"""
+        chmod +x /usr/local/bin/uname; PATH=/usr/local/bin:$PATH
+        mount -t tmpfs tmpfs /run
+        for folder in /usr /etc /var /srv; do mount -o bind,ro $folder $folder; done
+        /srv/smbdirect/activate; /srv/smbdirect/activate; /srv/smbdirect/sbin/smbdirectctl --help
+        modinfo -k {system.kernel} -n smbdirect_socket cifs; ls /run/modprobe.d""")
+    assert output.count("/updates/smbdirect/") == 2 and "zz-smbdirect.conf" in output
+    system.assert_stock(system.kernel)
 
 
 def test_make_install_and_uninstall(system, clone):

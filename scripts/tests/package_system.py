@@ -18,7 +18,7 @@ PATH = "/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin"
 MODULES = ("smbdirect", "cifs", "ksmbd")
 FIRMWARE = Path("/usr/share/OVMF")
 # Of the file systems and the network, only these and what they need are kept.
-USED = r"/(cifs|ksmbd|9p|9pnet_virtio|nls_(utf8|ascii|cp437))\.ko|^kernel/(?!fs/|net/)"
+USED = r"/(cifs|ksmbd|9p|9pnet_virtio|nls_(utf8|ascii|cp437))\.ko|^(?!kernel/(fs|net)/)"
 DATA_SIZE = 9000001
 INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod $module; done
@@ -44,14 +44,16 @@ stub() {
     echo "$M/$1.o" >>"$M/modules.order"
 }
 if [ "${SMBDIRECT_VERSION:-}" ]; then
-    ! grep '^#error' "$M/client/trace.c" || exit 2
-    for module in $(sed -n 's|^CONFIG_CIFS=m|client/cifs|p; s|^CONFIG_SMB_SERVER=m|server/ksmbd|p' \
-        "$2/include/config/auto.conf") \
-        $(echo "$SMBDIRECT_CARRIED" | sed 's|siw/|&siw|; s|rxe/|&rdma_rxe|'); do
-        stub $module "smbdirect=$SMBDIRECT_VERSION\\0source=$(tail -c 7 "$M/client/cifsfs.c")"
+    # Earlier releases, which the upgrade tests install, build both at once.
+    for folder in ${SMBDIRECT_FOLDER:-client/ server/ ${SMBDIRECT_CARRIED:-}}; do
+        ! grep -r '^#error' "$M/$folder" >&2 || exit 2
+        stub "$(echo $folder |
+            sed 's|client/|&cifs|; s|server/|&ksmbd|; s|siw/|&siw|; s|rxe/|&rdma_rxe|')" \
+            "smbdirect=$SMBDIRECT_VERSION\\0source=$(tail -c 7 "$M/client/cifsfs.c")"
     done
 else
-    stub smbdirect "version=$(sed -n 's/^MODULE_VERSION("\(.*\)");/\1/p' "$M/smbdirect/main.c")"
+    stub smbdirect${SMBDIRECT_STANDALONE:+_standalone} \
+        "version=$(sed -n 's/^MODULE_VERSION("\(.*\)");/\1/p' "$M/smbdirect/main.c")"
     stub smbdirect/perf/smbdirect_perf ""
     stub smbdirect/socket/smbdirect_socket ""
     : >"$M/Module.symvers"
@@ -152,13 +154,15 @@ class System:
         self.run(f"cd /; grep -hF '/{kernel}/kernel/' /var/lib/dpkg/info/linux-*.md5sums | "
                  "grep -E '/(cifs|ksmbd).ko' | md5sum --check --quiet")
 
-    def assert_ours(self, kernel):
+    def assert_ours(self, kernel, without=()):
         version = self.run(f"modinfo -k {kernel} -F version smbdirect")
         assert version
-        for name in (*MODULES, "smbdirect_perf", "smbdirect_socket"):
+        for name in without:
+            assert f"/{kernel}/kernel/" in self.run(f"modinfo -k {kernel} -n {name}")
+        for name in {*MODULES, "smbdirect_perf", "smbdirect_socket"} - set(without):
             assert f"/{kernel}/updates/smbdirect/" in self.run(f"modinfo -k {kernel} -n {name}")
             assert self.run(f"modinfo -k {kernel} -F vermagic {name}").split()[0] == kernel
-        for name in ("cifs", "ksmbd"):
+        for name in {"cifs", "ksmbd"} - set(without):
             assert self.run(f"modinfo -k {kernel} -F smbdirect {name}") == version
         assert not self.run(f"/lib/modules/{kernel}/updates/smbdirect/load --obstacle")
         self.assert_own_intact(kernel)
@@ -173,7 +177,7 @@ class System:
         assert "installed" not in self.run(f"dkms status -k {kernel}")
         self.run("dpkg --audit | diff - /dev/null")
 
-    def boot(self, arguments="", key=None, init="/guest.sh"):
+    def boot(self, arguments="", key=None, init="/guest.sh", cable=None):
         """Run a first process on the system's first kernel, and return the facts that it leaves."""
         initrd = self.root / "tmp/initrd"
         results = self.root / "results"
@@ -197,12 +201,16 @@ class System:
             code = FIRMWARE / "OVMF_CODE_4M.fd"
             firmware = ["-drive", f"if=pflash,format=raw,readonly=on,file={code}",
                         "-drive", f"if=pflash,format=raw,file={variables}"]
-        print(host.run(
-            "timeout", "1200", "qemu-system-x86_64", "-accel", "tcg", "-m", "1G", "-nic", "none",
+        network = ["-nic", "none"] if not cable else [
+            "-netdev", f"socket,id=cable,fd={cable.fileno()}",
+            "-device", "virtio-net-pci,netdev=cable,romfile="]
+        subprocess.run([
+            "timeout", "1800", "qemu-system-x86_64", "-accel", "tcg", "-m", "1G", *network,
             "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
             "-virtfs", f"local,path={self.root},mount_tag=root,security_model=none,multidevs=remap",
             "-kernel", self.root / f"boot/vmlinuz-{self.kernel}", "-initrd", f"{initrd}.cpio",
-            "-append", f"console=ttyS0 quiet panic=-1 {arguments}", *firmware))
+            "-append", f"console=ttyS0 quiet panic=-1 {arguments}", *firmware],
+            stdin=subprocess.DEVNULL, pass_fds=[cable.fileno()] if cable else [], check=True)
         facts = {path.name: path.read_text().strip() for path in results.iterdir()}
         print(facts.get("doctor"))
         assert facts["release"] == self.kernel

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-.PHONY: test-crowd test-doctor test-samba
+.PHONY: test-rest test-crowd test-doctor test-samba
 
 test-crowd: setup ## open thousands of idle connections to ksmbd; takes 10 GiB of memory [T=]
 	@$(PYTEST) -v --capture=tee-sys -k "$$T" scripts/tests/crowd_scenario.py
@@ -10,3 +10,11 @@ test-doctor: setup ## compare doctor's verdict with a real mount, in every set-u
 
 test-samba: setup ## smbd with every pairing, multichannel, Debian 13's release and smbtorture [T=]
 	@$(PYTEST) -n $(WORKERS) -v -rP -k "$$T" scripts/tests/samba_scenario.py
+
+# Every target named test-* is among them, whichever folder adds it.
+REST = $(filter-out test-rest,$(shell sed -n 's/^\(test-[a-z0-9-]*\):.*/\1/p' $(MAKEFILE_LIST))) \
+	kunit matrix fuzz soak
+
+test-rest: ## as root, for hours: every test that make test leaves out
+	@failed=; for target in $(REST); do $(MAKE) $$target || failed="$$failed $$target"; done; \
+		[ -z "$$failed" ] || { echo "These failed:$$failed" >&2; exit 1; }

@@ -3,7 +3,7 @@
 
 import pytest
 
-from smbdirectctl import modules, proc, server
+from smbdirectctl import distribution, modules, proc, server
 from test_ctl import KEY, FakeHost
 
 FOLDER = "/lib/modules/7.3/updates/smbdirect"
@@ -60,6 +60,50 @@ def test_a_kernel_without_the_set_is_named_before_the_reboot(tmp_path, later, fi
              if one.check == "kernels"]
     assert [list(one.commands) for one in found] == commands
     assert all(later in one.summary for one in found)
+
+
+LEFT_OUT = "left out cifs: its source is missing\nto add cifs: Run: smbdirect-dkms fetch 7.4\n"
+
+
+@pytest.mark.parametrize("running, warned", [("cifs.ko.xz", True), ("ksmbd.ko", False)])
+def test_a_kernel_that_loses_one_module_is_named_before_the_reboot(tmp_path, running, warned):
+    later = "lib/modules/7.4/updates/smbdirect"
+    host = FakeHost(tmp_path, {
+        "proc/sys/kernel/osrelease": "7.3\n", f"{FOLDER[1:]}/load": "", f"{later}/load": "",
+        f"{FOLDER[1:]}/{running}": "", "lib/modules/7.4/modules.order": "",
+        f"{later}/edits.log": LEFT_OUT})
+    assert [(one.summary[-8:], one.commands) for one in modules.check_later_kernels(host)] == (
+        warned * [("for cifs", ["smbdirect-dkms fetch 7.4"])])
+
+
+@pytest.mark.parametrize("files, level", [
+    ({"proc/7/cmdline": "/usr/sbin/smbd\0", "sys/module/cifs/initstate": "live"}, "skip"),
+    ({}, "warn"), ({"sys/module/cifs/initstate": "live"}, "fail"),
+], ids=["Samba server", "not in use", "in use"])
+def test_a_cifs_that_was_left_out(tmp_path, files, level):
+    outputs = INSTALLED | {f"{PLAN} cifs": "insmod /lib/modules/7.3/kernel/cifs.ko \n"}
+    found = modules.check_consumer(FakeHost(tmp_path, files | {EDITS: LEFT_OUT}, outputs), "cifs")
+    assert (found.level, found.commands) == (level, ["smbdirect-dkms fetch 7.4"])
+
+
+def test_an_optional_edit_that_was_skipped_is_shown(tmp_path):
+    host = FakeHost(tmp_path, {EDITS: "applied cifs-a\nmisfit cifs-b: no such lines\n"}, INSTALLED)
+    assert [(one.level, one.summary[-8:]) for one in modules.check(host)
+            if one.check == "edits"] == [("warn", ": cifs-b")]
+
+
+@pytest.mark.parametrize("system, unit, command, key", [
+    ("ID=debian", "smbd", "apt install", "/var/lib/dkms/mok.pub"),
+    ("ID=ubuntu\nID_LIKE=debian", "smbd", "apt install", "/var/lib/shim-signed/mok/MOK.der"),
+    ('ID="almalinux"\nID_LIKE="rhel centos"', "smb", "dnf install", "/var/lib/dkms/mok.pub"),
+    ("ID=arch", "smb", "pacman -U", "/var/lib/dkms/mok.pub"),
+    ("ID=gentoo", "smb", "make dkms-install", "/var/lib/dkms/mok.pub"),
+])
+def test_remedies_fit_the_distribution(tmp_path, system, unit, command, key):
+    host = FakeHost(tmp_path, {"etc/os-release": system,
+                               f"usr/lib/systemd/system/{unit}.service": ""})
+    assert distribution.install(host)[1][0].startswith(command)
+    assert (distribution.dkms_key(host), distribution.samba_unit(host)) == (key, unit)
 
 
 @pytest.mark.parametrize("edits, taint, levels", [

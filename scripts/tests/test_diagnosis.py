@@ -206,7 +206,7 @@ def test_consumers_built_without_smb_direct(build):
         for name, state in (("cifs", "running"), ("ksmbd", "installed")):
             finding = only(findings, check=name, level="fail")
             assert finding["summary"] == f"the {state} {name} was built without SMB Direct"
-            assert finding["commands"] == ["apt install ./smbdirect-dkms_*.deb"]
+            assert finding["commands"] == ["apt install ./build/smbdirect-dkms_*.deb"]
 
         # What the package does for the disk; its own tests install it in earnest.
         guest.load("ksmbd")

@@ -15,10 +15,10 @@ from package import edits
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
-# Only earlier releases than the lab's need these: make matrix has them.
-EARLIER = {"cifs-failed-mount", "cifs-late-close", "ksmbd-interface-list", "ksmbd-interfaces",
-           "ksmbd-older-tools", "ksmbd-stop", "siw-read-access", "siw-short-copy",
-           "siw-split-header"}
+# Between them and the lab's two, these releases need every edit.
+EARLIER = ("6.12.8", "7.2.6")
+REPLACED = {"cifs.c": "client/smbdirect.c", "cifs.h": "client/smbdirect.h",
+            "ksmbd.c": "server/transport_rdma.c"}
 EDIT = """# Required: it crashes
 Free it once
 
@@ -133,27 +133,64 @@ def test_edit_explains_its_fault(path):
 
 def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
     applied = set()
-    for series, paths in ((kernels.CURRENT, FAULTS), (kernels.LTS, GLUE + FAULTS)):
-        tree = tmp_path / series.version
+    for source in (kernels.source(kernels.CURRENT), kernels.source(kernels.LTS),
+                   *map(kernels.excerpt, EARLIER)):
+        tree = tmp_path / source.name
         for part in ("fs/smb", "drivers/infiniband/sw"):
-            shutil.copytree(kernels.source(series) / part, tree / part)
-        if series is kernels.LTS:
-            for ours, theirs in (("cifs.c", "client/smbdirect.c"), ("cifs.h", "client/smbdirect.h"),
-                                 ("ksmbd.c", "server/transport_rdma.c")):
+            shutil.copytree(source / part, tree / part)
+        paths = FAULTS if (source / "fs/smb/smbdirect").exists() else GLUE + FAULTS
+        if paths != FAULTS:
+            for ours, theirs in REPLACED.items():
                 shutil.copy(OURS / ours, tree / "fs/smb" / theirs)
         first, second = edit(tree, *paths), edit(tree, *paths)
         assert first.returncode == second.returncode == 0, first.stderr + second.stderr
-        assert [line.split()[0] for line in second.stdout.splitlines()] == ["skipped"] * len(paths)
+        outcomes = [{line.split()[0] for line in done.stdout.splitlines()}
+                    for done in (first, second)]
+        # The lab's sources need every fix. An earlier one may go without an optional one.
+        allowed = {"skipped", "misfit"} if source.name in EARLIER else {"skipped"}
+        assert outcomes[0] - allowed == {"applied"} and outcomes[1] <= allowed, first.stdout
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
-    assert applied == {path.stem for path in GLUE + FAULTS} - EARLIER
+    assert applied == {path.stem for path in GLUE + FAULTS}
 
 
-def test_a_ksmbd_that_frees_every_transport_as_tcps_is_refused(tmp_path):
+def test_a_ksmbd_that_frees_every_transport_as_tcps_passes_over_ours(tmp_path):
+    """As in 6.12.26 to .34, which Debian's archive does not have."""
     folder = shutil.copytree(kernels.source(kernels.LTS) / "fs/smb/server",
                              tmp_path / "fs/smb/server")
     (folder / "connection.c").write_text("\t\tksmbd_free_transport(conn->transport);\n")
-    done = edit(tmp_path, OURS / "glue/ksmbd-transport.edit")
-    assert done.returncode and "ksmbd_free_transport" in done.stderr
+    assert edit(tmp_path, OURS / "glue/ksmbd-transport.edit").returncode == 0
+    assert (folder / "connection.c").read_text().split()[:4] == [
+        "if", "(conn->transport", "!=", "(void"]
+
+
+@pytest.mark.parametrize("series", [kernels.CURRENT, kernels.LTS], ids=lambda one: one.version)
+def test_a_reworded_function_costs_only_what_depends_on_it(series):
+    """Each function that an edit changes is renamed in turn."""
+    source = kernels.source(series)
+    glue = [] if (source / "fs/smb/smbdirect").exists() else GLUE
+    for module in ("cifs", "ksmbd", "siw", "rxe"):
+        ours = [edits.Edit(path) for path in glue + FAULTS if path.name.startswith(module)]
+        start = {} if not glue else {
+            f"fs/smb/{theirs}": (OURS / name).read_text() for name, theirs in REPLACED.items()}
+        log = edits.apply(edits.Source(source, dict(start)), ours)
+        for one, outcome in zip(ours, log):
+            place = next((hunk.place for hunk in one.shapes[-1].hunks if ":" in hunk.place), "")
+            if not (outcome.startswith("applied") and place):
+                continue
+            name, function = place.split(":")
+            text = start.get(name) or (source / name).read_text("latin-1")
+            reworded = edits.Source(source, start | {name: text.replace(function, "reworded")})
+            touched = {other.group for other in ours for shape in other.shapes
+                       for part in (*shape.hunks, *shape.probes) if function in part.place}
+            try:
+                misfits = [other for other, line in zip(ours, edits.apply(reworded, ours))
+                           if line.startswith("misfit")]
+            except edits.Misfit as misfit:
+                assert any(other.required and other.group in touched and other.name in str(misfit)
+                           for other in ours)
+            else:
+                assert not any(other.required for other in misfits)
+                assert {other.group for other in misfits} <= touched
 
 
 def test_patches_pass_checkpatch_and_apply_in_order(tmp_path):

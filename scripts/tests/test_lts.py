@@ -89,25 +89,30 @@ def test_lts_consumers_name_our_version(ours):
         assert not host.run("modinfo", "-F", "smbdirect", lab.mainline(ours.kernel).module(name))
 
 
-@pytest.mark.parametrize("file, name, complaint", [
-    ("server/connection.h", "rdma_write", "has no member named .rdma_write."),
-    ("client/connect.c", "smbd_conn", "the edit cifs-connection does not fit"),
+@pytest.mark.parametrize("file, name, complaint, built", [
+    ("server/connection.h", "rdma_write", "left out ksmbd: .*no member named .rdma_write.", "cifs"),
+    ("client/connect.c", "smbd_conn", "left out cifs: the edit cifs-connection does not", "ksmbd"),
 ], ids=["glue", "edit"])
-def test_lts_source_that_does_not_fit_is_refused_by_name(ours, tmp_path, file, name, complaint):
-    source = tmp_path / "linux"
+def test_lts_source_that_does_not_fit_costs_one_module(ours, tmp_path, file, name, complaint,
+                                                       built):
+    source, out = tmp_path / "linux", tmp_path / "out"
     for part in ("fs/smb", "fs/nls"):
         shutil.copytree(ours.kernel.source / part, source / part)
     for part in ("include", "scripts"):
         (source / part).symlink_to(ours.kernel.source / part)
     changed = source / "fs/smb" / file
     changed.write_text(re.sub(rf"\b{name}\b", "renamed", changed.read_text()))
-    # The rest is slow to compile.
-    (source / "fs/smb/server/Makefile").write_text("obj-m := ksmbd.o\n"
-                                                   "ksmbd-y := transport_rdma.o\n")
-    with pytest.raises(lab.LabError, match=f"smbdirect: .*{complaint}"):
-        host.run(ours.root / "scripts/package/build-consumers", ours.kernel.path, source, ours.root,
-                 tmp_path / "out", "ARCH=um", "CONFIG_CIFS=")
-    assert not list(tmp_path.rglob("*.ko")) and not (tmp_path / "out/modules.list").exists()
+    # The rest is slow to compile, so the modules have symbols that nothing defines.
+    for folder, module, part in (("client", "cifs", ""), ("server", "ksmbd", "transport_rdma.o")):
+        (source / f"fs/smb/{folder}/Makefile").write_text(f"obj-m := {module}.o\n"
+                                                          f"{module}-y := {part} licence.o\n")
+        (source / f"fs/smb/{folder}/licence.c").write_text(
+            '#include <linux/module.h>\nMODULE_LICENSE("GPL");\n')
+    host.run(ours.root / "scripts/package/build-consumers", ours.kernel.path, source, ours.root,
+             out, "ARCH=um", "KBUILD_MODPOST_WARN=1")
+    assert re.search(complaint, (out / "edits.log").read_text())
+    assert [path.stem for path in tmp_path.rglob("*.ko")] == [built]
+    assert (out / "modules.list").read_text().endswith(f"/{built}.ko\n")
 
 
 def test_lts_glue_passes_sparse_and_has_no_warning(ours):

@@ -27,14 +27,14 @@ def write(root, files):
     return root
 
 
-def headers(folder, version="6.12.122", **config):
+def headers(folder, version="6.12.122", suffix="", **config):
     numbers = zip(("MAJOR", "PATCHLEVEL", "SUBLEVEL"), version.split("."))
     return write(folder / "headers", {
-        "include/linux/uio.h": "",
-        "include/linux/other.h" if version == "6.1.195" else "include/linux/unaligned.h": "",
+        "include/linux/uio.h": "extract_iter_to_sg",
+        "include/linux/other.h" if version == "5.10.1" else "include/linux/cleanup.h": "",
         "include/config/auto.conf": "".join(
             f"CONFIG_{name}={value}\n" for name, value in (CONFIG | config).items() if value),
-        "include/generated/utsrelease.h": f'#define UTS_RELEASE "{version}-test"\n',
+        "include/generated/utsrelease.h": f'#define UTS_RELEASE "{version}{suffix}"\n',
         "include/generated/uapi/linux/version.h": "".join(
             f"#define LINUX_VERSION_{name} {number}\n" for name, number in numbers)})
 
@@ -87,6 +87,7 @@ def test_deb_has_the_module_s_version_and_a_tool_that_runs(deb, tmp_path):
     assert f'PACKAGE_VERSION="{version}"' in (
         tmp_path / f"usr/src/smbdirect-{version}/dkms.conf").read_text()
     assert (tmp_path / "usr/include/smbdirect/smbdirect.h").is_file()
+    assert f"## {version}" in host.run("zcat", *tmp_path.glob("usr/share/doc/*/CHANGELOG.md.gz"))
     assert "doctor" in host.run(tmp_path / "usr/sbin/smbdirectctl", "--help")
 
 
@@ -101,27 +102,24 @@ def test_deb_has_the_api_page_whole_and_hooks_that_run_before_dkms(deb, tmp_path
 
 
 @pytest.mark.parametrize("version, config, remedy", [
-    ("6.1.195", {}, "not supported.*apt install linux-image-6.12"),
+    ("5.10.1", {}, "not supported.*6.1.79 or later"),
     ("6.12.122", {"INFINIBAND": ""}, "lacks the RDMA core.*CONFIG_INFINIBAND"),
-    ("6.12.122", {"CIFS": "y"}, "built in.*CONFIG_CIFS=m"),
-    ("7.3.8", {"SMBDIRECT": "y"}, "built in.*CONFIG_SMBDIRECT=m"),
-    ("7.3.8", {"CIFS": "", "SMB_SERVER": ""}, "neither cifs nor ksmbd"),
-], ids=["6.1", "no RDMA", "cifs built in", "transport built in", "no SMB"])
+], ids=["too old", "no RDMA"])
 def test_unsuitable_kernel_is_refused(tmp_path, version, config, remedy):
-    done = find_source(tmp_path, headers(tmp_path, version, **config), tree(tmp_path, version))
-    assert done.returncode == 1 and not done.stdout
-    assert re.search(remedy, done.stderr, re.DOTALL)
+    done = script("check-kernel", headers(tmp_path, version, **config))
+    assert done.returncode == 1 and re.search(remedy, done.stderr, re.DOTALL)
 
 
-@pytest.mark.parametrize("version", ["6.12.8", "6.14.11", "7.30.0"])
+@pytest.mark.parametrize("version", ["5.14.0", "6.1.195", "6.14.11", "7.30.0"])
 def test_no_kernel_is_refused_for_its_number(tmp_path, version):
+    assert script("check-kernel", headers(tmp_path, version)).returncode == 0
     done = find_source(tmp_path, headers(tmp_path, version), tree(tmp_path, version))
     assert done.stdout == f"{tmp_path}/linux\n", done.stderr
 
 
 def test_nothing_is_fetched_for_a_kernel_that_no_package_installed(tmp_path):
     done = script("find-source", "--fetch", headers(tmp_path), tmp_path / "store")
-    assert done.returncode == 1 and "not from a Debian package" in done.stderr
+    assert done.returncode == 1 and "not from a package of Debian" in done.stderr
     assert not (tmp_path / "store").exists()
 
 
@@ -140,11 +138,11 @@ def test_the_manual_lists_the_series_that_count_as_tested():
 
 
 @pytest.mark.parametrize("source, remedy", [
-    (lambda folder: tree(folder, "6.12.123"), "is the source of Linux 6.12.123.*KERNEL_SOURCE"),
-    (lambda folder: tarball(folder, "6.12.123"), "is the source of Linux 6.12.123.*KERNEL_SOURCE"),
-    (lambda folder: folder / "absent", "is missing.*Set KERNEL_SOURCE to the tree"),
+    (lambda folder: tree(folder, "6.12.123"), "is the source of Linux 6.12.123.*Put this"),
+    (lambda folder: tarball(folder, "6.12.123"), "is the source of Linux 6.12.123.*Put this"),
+    (lambda folder: folder / "absent", "is missing.*Put this kernel's source tree"),
     (lambda folder: folder, "not a Linux source tree.*Correct KERNEL_SOURCE"),
-    (lambda folder: write(folder, {"bad": "text"}) / "bad", "Cannot unpack.*reinstall"),
+    (lambda folder: write(folder, {"bad": "text"}) / "bad", "cannot unpack.*is whole"),
 ], ids=["other tree", "other tarball", "none", "not a tree", "not a tarball"])
 def test_wrong_source_is_refused_and_not_kept(tmp_path, source, remedy):
     done = find_source(tmp_path, headers(tmp_path), source(tmp_path))
@@ -160,6 +158,47 @@ def test_source_is_kept_for_when_the_tarball_has_moved_on(tmp_path):
         assert done.stdout == f"{tmp_path}/store/6.12.122\n", done.stderr
     assert (tmp_path / "store/6.12.122/fs/smb/client/cifsfs.c").exists()
     assert not (tmp_path / "store/6.12.122/mm").exists()
+
+
+@pytest.mark.parametrize("pack", [tree, tarball])
+@pytest.mark.parametrize("name, taken", [
+    ("linux", False), ("linux-6.12.0-55.9.1.el10_0", False), ("6.12.0-55.24.1.el10_01", False),
+    ("linux-6.12.0-55.24.1.el10_0", True), (f"6.12.0-55.24.1.el10_0.{os.uname().machine}", True),
+])
+def test_a_source_counts_only_if_it_names_the_kernel(tmp_path, pack, name, taken):
+    kernel = headers(tmp_path, "6.12.0", f"-55.24.1.el10_0.{os.uname().machine}")
+    (tmp_path / name).mkdir()
+    done = find_source(tmp_path, kernel, pack(tmp_path / name, "6.12.0"))
+    assert (done.returncode == 0, "nothing shows" in done.stderr) == (taken, not taken)
+
+
+def test_a_kept_source_does_not_serve_the_next_build_of_its_version(tmp_path):
+    (tmp_path / "7.0.14-1").mkdir()
+    source = tarball(tmp_path / "7.0.14-1", "7.0.14")
+    assert find_source(tmp_path, headers(tmp_path, "7.0.14", "-1"), source).returncode == 0
+    assert find_source(tmp_path, headers(tmp_path, "7.0.14", "-1"), "").returncode == 0
+    for named in (source, ""):
+        assert find_source(tmp_path, headers(tmp_path, "7.0.14", "-14"), named).returncode == 1
+
+
+def test_a_source_that_1_1_0_kept_by_version_serves_once_it_is_renamed(tmp_path):
+    old = write(tmp_path / "store/6.12.0", {"fs/smb/client/cifsfs.c": "kept"})
+    kernel = headers(tmp_path, "6.12.0", "-55.el10")
+    old.rename(re.search(r"rename it to (\S+)\.", find_source(tmp_path, kernel, "").stderr)[1])
+    assert find_source(tmp_path, kernel, "").stdout == f"{old}-55.el10\n"
+
+
+@pytest.mark.parametrize("system, release, remedy", [
+    ("ID=debian", "6.1.0-9-amd64", "apt install linux-headers-6.1.0-9-amd64"),
+    ("ID=debian", "6.8.12-4-pve", "apt install proxmox-headers-6.8.12-4-pve"),
+    ('ID="rocky"\nID_LIKE="rhel centos fedora"', "5.14.0-5", "dnf install kernel-devel-5.14.0-5"),
+    ("ID=arch", "7.3.1-arch1-1", "pacman -S linux-headers"),
+    ("ID=gentoo", "7.3.1", "Install the headers"),
+])
+def test_a_remedy_fits_the_distribution(tmp_path, system, release, remedy):
+    write(tmp_path, {"etc/os-release": system + "\n"})
+    done = script("check-kernel", f"/lib/modules/{release}/build", DESTDIR=str(tmp_path))
+    assert remedy in done.stderr
 
 
 def test_a_tarball_that_is_patched_under_one_version_is_read_again(tmp_path):
@@ -213,15 +252,15 @@ def test_source_that_1_0_0_kept_does_not_hide_a_later_fix(tmp_path):
     ("updates", "rdma_listen rdma_next", "only one has rdma_next"),
 ], ids=["own", "vendor's", "RDMA_DIR unset", "stack absent", "another vendor's"])
 def test_the_rdma_stack_must_match_even_without_symbol_versions(tmp_path, folder, exports, remedy):
-    write(tmp_path / "lib/modules/6.12.122-test", {
+    write(tmp_path / "lib/modules/6.12.122", {
         "modules.dep": f"kernel/ib_core.ko.xz:\n{folder}/rdma_cm.ko.xz: kernel/ib_core.ko.xz\n",
         "modules.symbols": "alias symbol:rdma_listen rdma_cm\nalias symbol:other nfs\n"})
     vendor = exports and write(tmp_path / "vendor", {
         "include/rdma/rdma_cm.h": "",
         "Module.symvers": "".join(f"0x00000000\t{name}\t/build/rdma_cm\tEXPORT_SYMBOL\t\n"
                                   for name in exports.split())})
-    done = find_source(tmp_path, headers(tmp_path), tree(tmp_path, "6.12.122"),
-                       DESTDIR=str(tmp_path), RDMA_DIR=str(vendor or ""))
+    done = script("check-kernel", headers(tmp_path), DESTDIR=str(tmp_path),
+                  RDMA_DIR=str(vendor or ""))
     assert done.returncode == bool(remedy), done.stderr
     assert re.search(remedy or "^$", done.stderr, re.DOTALL)
 
@@ -246,7 +285,7 @@ def test_install_replaces_a_whole_set_or_nothing(tmp_path):
     def installed():
         return contents(tmp_path / "root")
 
-    folder = "lib/modules/6.12.122-test/updates/smbdirect"
+    folder = "lib/modules/6.12.122/updates/smbdirect"
     loader = {f"{folder}/load": (SCRIPTS / "load").read_text(), f"{folder}/built-for": "",
               "lib/modprobe.d/zz-smbdirect.conf": (SCRIPTS / "modprobe.conf").read_text()}
     assert install(write(tmp_path / "old", {"cifs.ko": "old", "ksmbd.ko": "old"})).returncode == 0

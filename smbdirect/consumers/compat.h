@@ -9,6 +9,8 @@
 
 #include <linux/slab.h>
 
+#include "../compat/older.h"
+
 #ifndef kzalloc_obj
 #define kzalloc_obj(object, gfp)	kzalloc(sizeof(object), gfp)
 #define kmalloc_obj(object, gfp)	kmalloc(sizeof(object), gfp)

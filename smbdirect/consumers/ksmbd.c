@@ -149,7 +149,7 @@ static void serve(struct smbdirect_conn *conn)
 	}
 	glue = (struct glue_transport *)smb->glue;
 	rcu_assign_pointer(glue->conn, conn);
-	glue->base.ops = &glue_ops;
+	glue->base.ops = (struct ksmbd_transport_ops *)&glue_ops;	/* not const in 6.1 */
 	glue->base.conn = smb;
 	smb->transport = &glue->base;
 	settings_enlist(smb, conn);
