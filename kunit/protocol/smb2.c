@@ -50,19 +50,23 @@ static const struct request_case {
 	struct change change;
 	const char *verdict;
 	u32 size;
+	bool invalid;
+	u16 dialect;
 } request_cases[] = {
 	{ "a READ" },
 	{ "a WRITE", true },
 	{ "RDMA_V1", false, { 100, 4, 1 } },
-	{ "a transform channel", false, { 100, 4, 3 }, "Channel is" },
+	{ "a transform channel", false, { 100, 4, 3 }, .invalid = true },
 	{ "signed", true, { 16, 4, 8 }, "signed" },
-	{ "descriptors in the body", true, { 104, 2, 111 }, "outside" },
-	{ "descriptors past the end", true, { 104, 2, 113 }, "outside" },
-	{ "no descriptor", false, { 110, 2, 0 }, "ChannelInfoLength" },
-	{ "part of one", false, { 110, 2, 15 }, "ChannelInfoLength" },
-	{ "a descriptor one byte short", true, { 124, 4, LENGTH - 1 }, "too short" },
-	{ "too long a transfer", false, { 68, 4, SZ_1M + 1 }, "MaxReadWriteSize" },
-	{ "data as well", true, { 68, 4, 1 }, "both" },
+	{ "descriptors in the body", true, { 104, 2, 111 }, .invalid = true },
+	{ "descriptors past the end", true, { 104, 2, 113 }, .invalid = true },
+	{ "no descriptor", false, { 110, 2, 0 }, .invalid = true },
+	{ "part of one", false, { 110, 2, 15 }, .invalid = true },
+	{ "a descriptor one byte short", true, { 124, 4, LENGTH - 1 }, .invalid = true },
+	{ "too long a transfer", false, { 68, 4, SZ_1M + 1 }, .invalid = true },
+	{ "data as well", true, { 68, 4, 1 }, .invalid = true },
+	{ "an invalidation on SMB 3.0", false, {}, .invalid = true, .dialect = 0x300 },
+	{ "RDMA_V1 on SMB 3.0", true, { 96, 4, 1 }, .dialect = 0x300 },
 	{ "half a header", false, {}, "header is cut short", 63 },
 	{ "half a body", false, {}, "request is cut short", 111 },
 	{ "a next part in the header", false, { 20, 4, 56 }, "NextCommand" },
@@ -84,6 +88,13 @@ static void request_is_judged(struct kunit *test)
 		       c->verdict);
 	if (c->verdict)
 		return;
+	smbdirect_smb2_spoil_if_invalid(&part, message, c->dialect);
+	KUNIT_EXPECT_EQ(test, message[64] == 48, c->invalid);
+	if (c->invalid) {
+		KUNIT_EXPECT_TRUE(test, part.kind == SMBDIRECT_SMB2_PLAIN && !part.count);
+		KUNIT_EXPECT_NULL(test, memchr_inv(message + (c->write ? 96 : 100), 0, 12));
+		return;
+	}
 	KUNIT_EXPECT_EQ(test, part.kind, c->write ? SMBDIRECT_SMB2_WRITE : SMBDIRECT_SMB2_READ);
 	KUNIT_EXPECT_TRUE(test, part.id == 7 && part.length == LENGTH && part.last);
 	KUNIT_EXPECT_TRUE(test, part.data_at == 112 && part.count == 1);

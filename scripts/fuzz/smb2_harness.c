@@ -16,7 +16,7 @@
 #define MAX_TRANSFER	4096
 
 /* Returns the number of parts, or 0 if the message is refused. */
-static u32 survey(const u8 *message, u32 size, u32 *rewritten, u32 *channels)
+static u32 survey(u8 *message, u32 size, u32 *rewritten, u32 *channels)
 {
 	struct smbdirect_smb2_part part = {};
 	u32 parts = 0;
@@ -26,6 +26,9 @@ static u32 survey(const u8 *message, u32 size, u32 *rewritten, u32 *channels)
 	for (; !part.last; parts++) {
 		if (smbdirect_smb2_next_request(&part, message, size, MAX_TRANSFER))
 			return 0;
+		/* The size picks the dialect, so that both kinds are tried. */
+		smbdirect_smb2_spoil_if_invalid(&part, message, size & 1 ? 0x300 : 0x311);
+		assert(part.kind != SMBDIRECT_SMB2_INVALID);
 		assert(part.size && (u64)part.at + part.size <= size);
 		assert(part.last == (part.at + part.size == size));
 		if (part.count) {
@@ -39,7 +42,7 @@ static u32 survey(const u8 *message, u32 size, u32 *rewritten, u32 *channels)
 	return parts;
 }
 
-static void as_request(const u8 *message, u32 size)
+static void as_request(u8 *message, u32 size)
 {
 	u32 rewritten, channels, again, left, at = 0;
 	u32 parts = survey(message, size, &rewritten, &channels);
@@ -83,7 +86,10 @@ static void as_response(const u8 *message, u32 size)
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
 	if (size) {
-		as_request(data, size);
+		u8 *copy = memcpy(malloc(size), data, size);
+
+		as_request(copy, size);
+		free(copy);
 		as_response(data, size);
 	}
 	return 0;

@@ -14,7 +14,8 @@ WORDS = {
     "idle": "nothing is moving",
     "loss": "the device retransmits: packets are lost; check MTU and flow control",
     "congestion": "switches mark packets as congested, and the sender slows down",
-    "reader": "this host reads more slowly than messages arrive: look at its disks and CPU",
+    "reader": "this host reads more slowly than messages arrive: look at its disks and CPU, "
+              "and at the process that holds the connection",
     "peer-reader": "the peer reads slowly, and holds credits back: look at its disks and CPU",
     "delay": "the round trip of {ms:.0f} ms: keep more in flight, or raise credits or "
              "message_size at both ends",
@@ -35,12 +36,13 @@ def find(conn: Record, before: Record, ports: list[tuple[Record, Record]]) -> st
 
     round_trip = conn["round_trip_us"]
     if not (rise("total_sent_bytes") or rise("total_recv_bytes") or
-            any(map(waits_for, ("reader", "credit", "region", "queue")))):
+            any(map(waits_for, ("reader", "unread", "credit", "region", "queue")))):
         return "idle"
     for kind in counters.KINDS:
         if any(counters.risen(now["counters"], then["counters"], kind) for now, then in ports):
             return kind
-    if waits_for("reader"):
+    # A socket takes messages from the transport, and holds them for its process.
+    if waits_for("reader") or waits_for("unread"):
         return "reader"
     if waits_for("credit"):
         each_stall = rise("credit_wait_us") / max(rise("credit_stalls"), 1)

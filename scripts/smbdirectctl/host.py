@@ -155,6 +155,19 @@ class Host:
     def arguments(self, pid: str) -> list[str]:
         return self.read(f"/proc/{pid}/cmdline").removesuffix("\0").split("\0")
 
+    def socket_holders(self) -> dict[int, list[str]]:
+        """Map each socket's inode to its processes. Only root sees those of other users."""
+        holders: dict[int, list[str]] = {}
+        for pid in sorted(filter(str.isdigit, self.names("/proc")), key=int):
+            targets = set()
+            for descriptor in self.names(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    targets.add(os.readlink(self.path(f"/proc/{pid}/fd/{descriptor}")))
+            for target in targets:
+                if found := re.fullmatch(r"socket:\[(\d+)]", target):
+                    holders.setdefault(int(found[1]), []).append(pid)
+        return holders
+
     def is_stopped(self, pid: str) -> bool:
         return self.read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] in ("T", "t")
 

@@ -2,6 +2,7 @@
 """smbdirectctl status: the kernel's tables, for a person."""
 
 import itertools
+import os
 import sys
 import time
 from argparse import Namespace
@@ -26,6 +27,19 @@ def add_totals(conn: Record) -> None:
                                 conn["readable_bytes"])
     conn["total_recv_bytes"] = (conn["recv_bytes"] + conn["rdma_read_bytes"] +
                                 conn["writable_bytes"])
+
+
+def add_sockets(host: Host, conns: list[Record]) -> None:
+    """Add the processes that hold each connection, and how long they leave its data unread."""
+    sockets = {(one["local"], one["peer"]): one for one in map(
+        proc.parse, os.fsencode(host.read(f"{proc.FOLDER}/sockets")).splitlines())}
+    holders = host.socket_holders() if sockets else {}
+    for conn in conns:
+        conn["unread_wait_us"] = 0
+        if found := sockets.get((conn["local"], conn["peer"])):
+            conn["unread_wait_us"] = found["unread_wait_us"]
+            conn["processes"] = [{"pid": int(pid), "name": host.read(f"/proc/{pid}/comm")}
+                                 for pid in holders.get(found["inode"], ())]
 
 
 def add_rates(conn: Record, tables: Tables, earlier: Tables) -> None:
@@ -126,11 +140,17 @@ def connections(records: list[Record], verbose: bool, rates: bool) -> list[str]:
                  size(conn["total_recv_bytes"]), f"{direct / total:.0%}" if total else ""]
         if rates:
             cells += [size(conn[f"{way}_bytes_per_second"]) for way in ("sent", "recv")]
+        if held:
+            cells.append(", ".join(f"{one['name']} {one['pid']}"
+                                   for one in conn.get("processes", ())))
         return cells
 
+    held = any(conn.get("processes") for conn in records)
     headings = [">ID", "ROLE", "STATE", "PEER", "DEVICE", ">AGE", ">SENT", ">RECEIVED", ">DIRECT"]
     if rates:
         headings += [">SENT/s", ">RECEIVED/s"]
+    if held:
+        headings.append("PROCESS")
     heading, *rows = table(headings, map(row, records))
     lines = [heading]
     for line, conn in zip(rows, records):
@@ -185,6 +205,7 @@ def snapshot() -> Tables:
                     "kernel's own. To see why, run: smbdirectctl doctor", UNAVAILABLE)
     for conn in tables["connections"]:
         add_totals(conn)
+    add_sockets(host, tables["connections"])
     for port in tables["devices"]:
         port["counters"] = counters.of_port(host, port["device"], port["port"])
     return tables

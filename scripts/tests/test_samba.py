@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import lab
-from diagnosis import doctor, log_lines, only, records
+from diagnosis import ctl, ctl_json, doctor, log_lines, only, records
 from lab import samba, smb
 from test_mount import Site, exchange_files
 
@@ -180,3 +180,22 @@ def test_only_a_client_is_kept_from_tcp():
         assert [status(words) for words in ("-- /tmp/samba", "--role server -- /tmp/dial",
                                             "-- /tmp/dial", "--role client -- /tmp/samba")
                 ] == [0, 0, 1, 1]
+
+
+def test_status_names_the_process_and_blames_it_when_it_is_frozen():
+    with samba_site("ours", "rxe") as site, site.mounted("hard,cache=none") as mount:
+        client, server = site.client, site.server
+        pid = int(server.out(f"{samba.command(server, 'smbstatus')} -b | grep ipv4").split()[0])
+
+        def look():
+            return only(ctl_json(server, "status -w 0.5 -c 1")["connections"])
+        assert [one["pid"] for one in look()["processes"]] == [pid]
+        assert f" {pid}" in ctl(server, "status").stdout
+        assert look()["bottleneck"] == "idle"
+        server.run(f"kill -STOP {pid}")
+        writer = client.start(f"echo waits >{mount}/file")
+        try:
+            lab.wait_for(lambda: look()["bottleneck"] == "reader", "smbd to get the blame", 20)
+        finally:
+            server.run(f"kill -CONT {pid}")
+        writer.wait()

@@ -12,6 +12,7 @@
 #include "descriptors.h"
 #include "smb2.h"
 
+#define COMMAND_NEGOTIATE	0
 #define COMMAND_SESSION_SETUP	1
 #define COMMAND_READ		8
 #define COMMAND_WRITE		9
@@ -23,7 +24,11 @@
 #define CHANNEL_V1		1
 #define CHANNEL_V1_INVALIDATE	2
 
+#define DIALECT_3_0		0x300
+
 #define READ_RESPONSE_STRUCTURE	17
+/* READ and WRITE have 49. This gives the same length of body, and is not valid. */
+#define SPOILT_STRUCTURE	48
 #define PART_ALIGNMENT		8U
 
 struct header {
@@ -66,6 +71,11 @@ struct read_response {
 	__le32 length, remaining, flags;
 } __packed;
 
+struct negotiate_response {
+	struct header header;
+	__le16 structure, security, dialect;
+} __packed;
+
 static_assert(sizeof(struct read_request) == SMBDIRECT_SMB2_WRITE_DATA);
 static_assert(sizeof(struct write_request) == SMBDIRECT_SMB2_WRITE_DATA);
 static_assert(sizeof(struct read_response) == SMBDIRECT_SMB2_READ_RESPONSE);
@@ -96,31 +106,25 @@ static const char *next_part(struct smbdirect_smb2_part *part, const u8 *message
 	return NULL;
 }
 
-static const char *take_channel(struct smbdirect_smb2_part *part, const u8 *message,
-				const struct channel *channel, u32 max_transfer)
+/* Returns false for what [MS-SMB2] answers with STATUS_INVALID_PARAMETER. */
+static bool take_channel(struct smbdirect_smb2_part *part, const u8 *message,
+			 const struct channel *channel, u32 max_transfer)
 {
 	u32 offset = le16_to_cpu(channel->offset), length = le16_to_cpu(channel->length);
-	u32 kind = le32_to_cpu(channel->kind);
+	u32 kind = le32_to_cpu(channel->kind), count = length / sizeof(struct smbdirect_descriptor);
 	struct smbdirect_walk walk;
 
-	if (kind != CHANNEL_V1 && kind != CHANNEL_V1_INVALIDATE)
-		return "Channel is neither RDMA_V1 nor RDMA_V1_INVALIDATE";
-	if (part->is_signed)
-		return "a signed request has RDMA descriptors, and cannot be rewritten";
-	if (offset < SMBDIRECT_SMB2_WRITE_DATA || offset + length > part->size)
-		return "the descriptors are outside the request";
-	if (!length || length % sizeof(struct smbdirect_descriptor))
-		return "ChannelInfoLength is no whole number of descriptors";
-	if (part->length > max_transfer)
-		return "the request is for more than MaxReadWriteSize";
+	if ((kind != CHANNEL_V1 && kind != CHANNEL_V1_INVALIDATE) ||
+	    offset < SMBDIRECT_SMB2_WRITE_DATA || offset + length > part->size ||
+	    !length || length % sizeof(struct smbdirect_descriptor) || part->length > max_transfer ||
+	    smbdirect_walk_init(&walk, (const void *)(message + part->at + offset), count, 0,
+				part->length))
+		return false;
 
 	part->invalidate = kind == CHANNEL_V1_INVALIDATE;
 	part->data_at = part->at + offset;
-	part->count = length / sizeof(struct smbdirect_descriptor);
-	if (smbdirect_walk_init(&walk, (const void *)(message + part->data_at), part->count, 0,
-				part->length))
-		return "the descriptors are too short for the data, or wrap";
-	return NULL;
+	part->count = count;
+	return true;
 }
 
 const char *smbdirect_smb2_next_request(struct smbdirect_smb2_part *part, const u8 *message,
@@ -139,19 +143,45 @@ const char *smbdirect_smb2_next_request(struct smbdirect_smb2_part *part, const 
 	if (part->size < SMBDIRECT_SMB2_WRITE_DATA)
 		return "a READ or WRITE request is cut short";
 
-	if (command == COMMAND_READ && read->channel.kind) {
+	if (!(command == COMMAND_READ ? read->channel.kind : write->channel.kind))
+		return NULL;
+	if (part->is_signed)
+		return "a signed request has RDMA descriptors, and cannot be rewritten";
+
+	if (command == COMMAND_READ) {
 		part->kind = SMBDIRECT_SMB2_READ;
 		part->length = le32_to_cpu(read->length);
-		return take_channel(part, message, &read->channel, max_transfer);
-	}
-	if (command == COMMAND_WRITE && write->channel.kind) {
-		if (write->length)
-			return "a WRITE has both data and RDMA descriptors";
+		if (take_channel(part, message, &read->channel, max_transfer))
+			return NULL;
+	} else {
 		part->kind = SMBDIRECT_SMB2_WRITE;
 		part->length = le32_to_cpu(write->channel.remaining);
-		return take_channel(part, message, &write->channel, max_transfer);
+		if (!write->length && take_channel(part, message, &write->channel, max_transfer))
+			return NULL;
 	}
+	part->kind = SMBDIRECT_SMB2_INVALID;
 	return NULL;
+}
+
+/*
+ * The server would ignore a bad channel, and we write no responses. So change an invalid
+ * request, in place, into a plain one that any server refuses with STATUS_INVALID_PARAMETER.
+ */
+void smbdirect_smb2_spoil_if_invalid(struct smbdirect_smb2_part *part, u8 *message, u16 dialect)
+{
+	struct write_request *write = (void *)(message + part->at);
+	struct read_request *read = (void *)write;
+
+	if (part->kind != SMBDIRECT_SMB2_INVALID && !(part->invalidate && dialect == DIALECT_3_0))
+		return;
+	read->structure = cpu_to_le16(SPOILT_STRUCTURE);
+	if (le16_to_cpu(read->header.command) == COMMAND_READ)
+		memset(&read->channel, 0, sizeof(read->channel));
+	else
+		memset(&write->channel, 0, sizeof(write->channel));
+	part->kind = SMBDIRECT_SMB2_PLAIN;
+	part->invalidate = false;
+	part->count = 0;
 }
 
 /* Once it has been rewritten. A body has at least one byte after its fixed part. */
@@ -192,6 +222,7 @@ const char *smbdirect_smb2_next_response(struct smbdirect_smb2_part *part, const
 {
 	const char *fault = next_part(part, message, size);
 	const struct read_response *read = (const void *)(message + part->at);
+	const struct negotiate_response *negotiate = (const void *)read;
 	u32 status, command;
 
 	if (fault || part->kind == SMBDIRECT_SMB2_OPAQUE)
@@ -202,6 +233,8 @@ const char *smbdirect_smb2_next_response(struct smbdirect_smb2_part *part, const
 		part->kind = SMBDIRECT_SMB2_INTERIM;
 	else if (command == COMMAND_SESSION_SETUP && !status)
 		part->kind = SMBDIRECT_SMB2_LOGIN;
+	else if (command == COMMAND_NEGOTIATE && !status && part->size >= sizeof(*negotiate))
+		part->dialect = le16_to_cpu(negotiate->dialect);
 	/* Data can come with a warning for a status, so go by the body. */
 	if (part->kind || command != COMMAND_READ || part->size < sizeof(*read) ||
 	    le16_to_cpu(read->structure) != READ_RESPONSE_STRUCTURE)

@@ -12,6 +12,7 @@ enum smbdirect_smb2_kind {
 	SMBDIRECT_SMB2_PLAIN,	/* passes untouched */
 	SMBDIRECT_SMB2_READ,	/* a request with descriptors, or a response with data */
 	SMBDIRECT_SMB2_WRITE,	/* a request with descriptors */
+	SMBDIRECT_SMB2_INVALID,	/* a request whose channel or descriptors cannot be used */
 	SMBDIRECT_SMB2_INTERIM,	/* a response that another will follow */
 	SMBDIRECT_SMB2_LOGIN,	/* a response that accepts one */
 	SMBDIRECT_SMB2_OPAQUE,	/* not SMB2: sealed, compressed or older */
@@ -26,6 +27,7 @@ struct smbdirect_smb2_part {
 	u64 id;
 	bool is_signed;
 	bool invalidate;
+	u16 dialect;		/* of a NEGOTIATE response */
 	u32 length;		/* of the file data */
 	u32 data_at;		/* in the message: a response's data, or a request's descriptors */
 	u32 count;		/* of descriptors */
@@ -37,6 +39,7 @@ const char *smbdirect_smb2_next_request(struct smbdirect_smb2_part *part, const 
 const char *smbdirect_smb2_next_response(struct smbdirect_smb2_part *part, const u8 *message,
 					 u32 size);
 
+void smbdirect_smb2_spoil_if_invalid(struct smbdirect_smb2_part *part, u8 *message, u16 dialect);
 u32 smbdirect_smb2_request_size(const struct smbdirect_smb2_part *part);
 void smbdirect_smb2_rewrite_request(const struct smbdirect_smb2_part *part, const u8 *message,
 				    u8 *out);

@@ -108,6 +108,9 @@ static int accept_rdma(struct sds_sock *sds, struct socket *child, bool kern)
 	new->sk_protocol = sk->sk_protocol;
 	new->sk_rcvtimeo = sk->sk_rcvtimeo;
 	new->sk_sndtimeo = sk->sk_sndtimeo;
+	new->sk_rcvlowat = sk->sk_rcvlowat;
+	new->sk_lingertime = sk->sk_lingertime;
+	sock_valbool_flag(new, SOCK_LINGER, sock_flag(sk, SOCK_LINGER));
 	new->sk_rcvbuf = sk->sk_rcvbuf;
 	new->sk_sndbuf = sk->sk_sndbuf;
 	new->sk_state = TCP_ESTABLISHED;
@@ -123,6 +126,7 @@ static int accept_rdma(struct sds_sock *sds, struct socket *child, bool kern)
 	sds_pump_attach(sds_sk(new), conn);
 	sds_note_addresses(sds_sk(new));
 	release_sock(new);
+	sds_status_add(sds_sk(new));
 	return 0;
 }
 

@@ -45,7 +45,10 @@ static int sds_init(struct sock *sk)
 	/* A TCP listener wakes our queue while it holds the lock of its own. */
 	lockdep_set_class(&sk_sleep(sk)->lock, &wait_key);
 	sds_pump_init(sds_sk(sk));
-	return sk->sk_kern_sock || may_open() ? 0 : -EPERM;
+	if (!sk->sk_kern_sock && !may_open())
+		return -EPERM;
+	sds_status_add(sds_sk(sk));
+	return 0;
 }
 
 static void sds_unhash(struct sock *sk)
@@ -60,6 +63,7 @@ static int sds_release(struct socket *sock)
 
 	if (!sk)
 		return 0;
+	sds_status_remove(sds);
 	sds_listener_release(sds);
 	sds_memory_release(sds);
 
@@ -69,6 +73,8 @@ static int sds_release(struct socket *sock)
 	sock->sk = NULL;
 	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
 	sds->orphan = true;
+	if (sds->conn && sock_flag(sk, SOCK_LINGER) && !READ_ONCE(sk->sk_lingertime) && sds->unsent)
+		smbdirect_conn_abort(sds->conn, "closed with data unsent, and SO_LINGER is 0");
 	if (sds->conn)
 		sds_wake_pump(sds);
 	else
@@ -96,10 +102,8 @@ static int sds_shutdown(struct socket *sock, int how)
 		smbdirect_conn_shutdown(sds->conn);
 		break;
 	case TCP_ESTABLISHED:
-		/* As with TCP, this tells the peer nothing. */
-		if (how == SHUT_RD)
-			return 0;
-		WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | SEND_SHUTDOWN);
+		/* SHUT_RD, _WR and _RDWR are one less than their bits. The first tells the peer nothing. */
+		WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | (how + 1));
 		sds_wake_pump(sds);
 		break;
 	default:
@@ -204,9 +208,12 @@ static int __init sds_module_init(void)
 	sds_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, WQ_MAX_ACTIVE);
 	if (!sds_wq)
 		return -ENOMEM;
-	ret = prepare_family(0);
+	ret = sds_status_init();
 	if (ret)
 		goto err_wq;
+	ret = prepare_family(0);
+	if (ret)
+		goto err_status;
 	ret = prepare_family(1);
 	if (ret)
 		goto err_inet;
@@ -221,6 +228,8 @@ err_inet6:
 	proto_unregister(&protos[1]);
 err_inet:
 	proto_unregister(&protos[0]);
+err_status:
+	sds_status_exit();
 err_wq:
 	destroy_workqueue(sds_wq);
 	return ret;
@@ -231,6 +240,7 @@ static void __exit sds_module_exit(void)
 	inet_unregister_protosw(&switches[0]);
 	if (IS_REACHABLE(CONFIG_IPV6))
 		inet6_unregister_protosw(&switches[1]);
+	sds_status_exit();
 	/* The last socket may have been freed by a work item that has yet to return. */
 	destroy_workqueue(sds_wq);
 	proto_unregister(&protos[1]);

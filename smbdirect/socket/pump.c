@@ -145,7 +145,7 @@ static int release_ready(struct sds_sock *sds)
 			sds->rx_within = true;
 			return -EIO;
 		}
-		WRITE_ONCE(sds->unread, sds->unread + frame->length);
+		sds_set_unread(sds, sds->unread + frame->length);
 		sds->released = frame;
 	}
 	return 0;
@@ -187,7 +187,8 @@ static void pump_receive(struct sds_sock *sds)
 		ret = -ENOMEM;
 	}
 	held = release_ready(sds);
-	if (sds->unread != before)
+	/* A reader with a low-water mark must learn that no more can come. */
+	if (sds->unread != before || (sds->unread && sds->rx_stalled))
 		sk->sk_data_ready(sk);
 	/* After our own shutdown, it is the end of the file only if all that we sent arrives. */
 	if (ret == -ESHUTDOWN && smbdirect_conn_flush(sds->conn, 0) == -EAGAIN)

@@ -6,6 +6,7 @@
  *   listen.c connect.c stream.c options.c memory.c  the system calls
  *   pump.c                                          between the queues and the transport
  *   translate.c                                     the SMB2 server mode
+ *   status.c                                        /proc/net/smbdirect/sockets
  *   frame.c                                         the queues' memory
  *
  * Calls go only down. All state is under the socket lock, and in the socket, so any
@@ -81,6 +82,7 @@ struct sds_sock {
 
 	struct sds_queue rx;
 	u32 unread;			/* bytes in frames that are ready */
+	u64 unread_since, unread_wait;	/* microseconds: when some came, and how long in all */
 	bool rx_ended;
 	bool rx_whole;			/* @rx.open is all there, and waits for room */
 	bool rx_within;			/* a message has begun, and not ended */
@@ -100,10 +102,12 @@ struct sds_sock {
 
 	bool server;			/* SMBDIRECT_SMB2_SERVER */
 	bool logged_in;
+	u16 dialect;
 	struct rb_root requests;
 	u32 nr_requests, nr_descs;
 	u64 reading;			/* bytes that the READs among them ask for */
 
+	struct list_head status_node;
 	struct xarray regions;		/* has its own lock */
 	struct ipv6_pinfo inet6;
 };
@@ -132,6 +136,13 @@ bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 byte
 struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue, u32 length);
 void sds_frame_free(struct sds_queue *queue, struct sds_frame *frame);
 void sds_queue_purge(struct sds_queue *queue);
+
+/* status.c */
+void sds_set_unread(struct sds_sock *sds, u32 bytes);
+void sds_status_add(struct sds_sock *sds);
+void sds_status_remove(struct sds_sock *sds);
+int sds_status_init(void);
+void sds_status_exit(void);
 
 /* translate.c */
 int sds_translate_request(struct sds_sock *sds);

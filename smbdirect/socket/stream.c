@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reading and writing, which may cut a frame anywhere. */
 
+#include <linux/sched/signal.h>
 #include <linux/unaligned.h>
 
 #include "sock.h"
+
+/* The first byte of NetBIOS's negative session response. */
+#define NETBIOS_REFUSAL	0x83
 
 static int take_token(struct sds_sock *sds, struct msghdr *msg)
 {
@@ -28,8 +32,12 @@ static int check_length(struct sds_sock *sds, size_t length, u32 most)
 {
 	if (length && length <= most)
 		return 0;
-	smbdirect_conn_abort(sds->conn, "a frame of %zu bytes was written; 1 to %u can be sent",
-			     length, most);
+	if (sds->server && length >> 24 == NETBIOS_REFUSAL)
+		smbdirect_conn_abort(sds->conn,
+				     "the server turned the client away: see hosts allow and hosts deny in smb.conf");
+	else
+		smbdirect_conn_abort(sds->conn, "a frame of %zu bytes was written; 1 to %u can be sent",
+				     length, most);
 	return -EMSGSIZE;
 }
 
@@ -162,7 +170,7 @@ static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *
 		}
 		if (!(flags & MSG_PEEK)) {
 			frame->done += count;
-			WRITE_ONCE(sds->unread, left);
+			sds_set_unread(sds, left);
 			if (count == rest && frame == sds->released)
 				sds->released = NULL;
 			if (count == rest)
@@ -172,6 +180,15 @@ static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *
 			break;
 	}
 	return copied ?: -EFAULT;
+}
+
+/* Are @wanted bytes there, or as many as can come before some are read? */
+static bool has_enough(struct sds_sock *sds, u32 wanted)
+{
+	u32 unread = READ_ONCE(sds->unread);
+
+	return unread && (unread >= wanted || READ_ONCE(sds->rx_stalled) ||
+			  READ_ONCE(sk_of(sds)->sk_shutdown) & RCV_SHUTDOWN);
 }
 
 int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
@@ -187,7 +204,10 @@ int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 
 	guard(sds_lock)(sk);
 	while (size && !ret && !ended && copied < target) {
-		if (sds->unread) {
+		/* A peek copies only once, so it waits first. */
+		bool once = flags & MSG_PEEK && timeout && !signal_pending(current);
+
+		if (has_enough(sds, once ? target : 1)) {
 			ret = read_some(sds, msg, flags, &ended);
 			copied += max(ret, 0);
 			ret = min(ret, 0);
@@ -196,7 +216,7 @@ int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 				sds_wake_pump(sds);
 			continue;
 		}
-		if (sds->rx_ended)
+		if (sk->sk_shutdown & RCV_SHUTDOWN)
 			return copied ?: sock_error(sk);
 		if (sk->sk_state != TCP_ESTABLISHED && sk->sk_state != TCP_SYN_SENT)
 			return sock_error(sk) ?: -ENOTCONN;
@@ -211,7 +231,7 @@ __poll_t sds_stream_poll(struct sds_sock *sds, int state)
 	struct sock *sk = sk_of(sds);
 	__poll_t events = 0;
 
-	if (READ_ONCE(sds->unread))
+	if (has_enough(sds, READ_ONCE(sk->sk_rcvlowat)))
 		events |= EPOLLIN | EPOLLRDNORM;
 	else if (READ_ONCE(sk->sk_err))
 		events |= EPOLLERR;
@@ -220,8 +240,10 @@ __poll_t sds_stream_poll(struct sds_sock *sds, int state)
 	if (state == TCP_CLOSE)
 		return events | EPOLLOUT | EPOLLWRNORM | EPOLLHUP;
 
-	if (READ_ONCE(sds->rx_ended))
-		events |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP | EPOLLHUP;
+	if (READ_ONCE(sk->sk_shutdown) & RCV_SHUTDOWN)
+		events |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
+	if (READ_ONCE(sk->sk_shutdown) == SHUTDOWN_MASK)
+		events |= EPOLLHUP;
 	if (READ_ONCE(sk->sk_shutdown) & SEND_SHUTDOWN || smbdirect_conn_error(sds->conn) ||
 	    data_race(sds_writable(sds)))	/* a change wakes us again */
 		events |= EPOLLOUT | EPOLLWRNORM;

@@ -2,7 +2,8 @@
 /*
  * The SMB2 server mode: moving the data of READ and WRITE for a server that expects
  * it in the messages. Each request with descriptors is remembered until its final
- * response. We write no response of our own, so what is wrong ends the connection.
+ * response. We write no response of our own, so what is wrong is either
+ * left for the server to refuse, or ends the connection.
  */
 
 #include <linux/mm.h>
@@ -166,7 +167,7 @@ static void count_move(struct survey *all, u32 descriptors)
 						descriptors * sizeof(struct smbdirect_descriptor));
 }
 
-static int survey_request(struct sds_sock *sds, const u8 *message, u32 size, struct survey *all)
+static int survey_request(struct sds_sock *sds, u8 *message, u32 size, struct survey *all)
 {
 	u32 most = smbdirect_conn_params(sds->conn)->max_transfer_size, invalidations = 0;
 	struct smbdirect_smb2_part part = {};
@@ -176,6 +177,7 @@ static int survey_request(struct sds_sock *sds, const u8 *message, u32 size, str
 		fault = smbdirect_smb2_next_request(&part, message, size, most);
 		if (fault)
 			return refuse_request(sds, fault);
+		smbdirect_smb2_spoil_if_invalid(&part, message, sds->dialect);
 		if (part.kind == SMBDIRECT_SMB2_WRITE && !sds->logged_in)
 			return refuse_request(sds, "it wants data fetched, and nobody has logged in");
 		all->size += smbdirect_smb2_request_size(&part);
@@ -235,7 +237,7 @@ static bool reads_too_much(const struct sds_sock *sds)
 int sds_translate_request(struct sds_sock *sds)
 {
 	struct sds_frame *open = sds->rx.open, *frame;
-	const u8 *message = open->data + SDS_PREFIX;
+	u8 *message = open->data + SDS_PREFIX;
 	bool alone = list_empty(&sds->rx.frames);
 	u32 size = open->length - SDS_PREFIX;
 	struct survey all = {};
@@ -292,6 +294,7 @@ static int survey_response(struct sds_sock *sds, const struct sds_frame *frame, 
 		fault = smbdirect_smb2_next_response(&part, frame->data, frame->length);
 		if (fault)
 			return refuse_response(sds, fault);
+		sds->dialect = part.dialect ?: sds->dialect;
 		sds->logged_in |= part.kind == SMBDIRECT_SMB2_LOGIN;
 		req = find_request(sds, &part);
 		if (req && req->answered)

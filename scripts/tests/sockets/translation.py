@@ -2,6 +2,7 @@
 """The SMB2 server mode, between a client and a server that are both written out by hand."""
 
 import contextlib
+import itertools
 import os
 import re
 import select
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from . import (INVALIDATE, SOL, Region, child, events, fails, frame, pair, status, take, until)
 
-LOGIN, READ, WRITE = 1, 8, 9
+NEGOTIATE, LOGIN, READ, WRITE = 0, 1, 8, 9
 SIGNED = 8
 
 
@@ -106,8 +107,7 @@ def case_a_bad_request_ends_only_its_connection():
     lie = struct.pack("<QII", 4096, 0x1234, 100)
     for words, *messages in (
             ("a signed request", read(2, 100, lie, flags=SIGNED)),
-            ("Channel is neither", write(2, 100, lie, kind=3)),
-            ("too short for the data", write(2, 101, lie)),
+            ("a signed request", read(2, 100, lie, kind=3, flags=SIGNED)),
             ("MessageId is in use", read(2, 100, lie), read(2, 100, lie)),
             ("two parts", read(2, 1, lie, kind=2, following=128) + read(3, 1, lie, kind=2)),
             ("1 MiB of descriptors", *(read(2 + n, 1, lie * 4000) for n in range(17))),
@@ -120,6 +120,33 @@ def case_a_bad_request_ends_only_its_connection():
               re.findall(r"failures=\d+", before))
     bystander.sendall(frame(b"still here"))
     assert take(its_server) == b"still here"
+
+
+def case_an_invalid_request_is_left_for_the_server_to_refuse():
+    """A server answers a StructureSize of 48 with STATUS_INVALID_PARAMETER."""
+    for dialect in (0x300, 0x302):
+        client, server = logged_in()
+        server.sendall(frame(header(NEGOTIATE, 0) + struct.pack("<HHH58x", 65, 0, dialect)))
+        take(client)
+        region = Region(client, b"untouched")
+        for number, (build, length, kind) in enumerate(itertools.product(
+                (read, write), (9, 10, 1 << 30), (1, 2, 3)), 2):
+            valid = length == 9 and (kind == 1 or (kind == 2 and dialect > 0x300))
+            client.sendall(frame(build(number, length, region.descriptors, kind=kind)))
+            request = take(server)
+            assert request[64] == (49 if valid else 48), (dialect, build, length, kind)
+            assert request.endswith(b"untouched") == (valid and build is write)
+        client.sendall(frame(read(90, 10, region.descriptors, following=128) +
+                             write(91, 9, region.descriptors)))
+        request = take(server)
+        assert (request[64], request[128 + 64], request[-9:]) == (48, 49, b"untouched")
+
+
+def case_a_server_s_refusal_is_on_record_as_one():
+    client, server = pair(translating=True)
+    with fails("EMSGSIZE"):
+        server.send(b"\x83\0\0\1\x81")
+    until(lambda: "hosts allow" in status("failures"))
 
 
 def case_a_signed_response_is_not_rewritten():
