@@ -168,12 +168,15 @@ def check_arp(host: Host) -> Iterator[Finding]:
         return max(int(host.read(f"/proc/sys/net/ipv4/conf/{name}/arp_ignore") or 0)
                    for name in ("all", netdev))
 
+    networks = [(ipaddress.IPv4Interface((own["local"], own["prefixlen"])).network, netdev)
+                for netdev, link in host.links.items() for own in link.get("addr_info", ())
+                if own["family"] == "inet" and own["prefixlen"] < 32 and "UP" in link["flags"]]
+    # A subnet counts as the widest one that it lies in.
     subnets: dict[str, set[str]] = {}
-    for netdev, link in host.links.items():
-        for own in link.get("addr_info", ()):
-            if own["family"] == "inet" and own["prefixlen"] < 32 and "UP" in link["flags"]:
-                network = ipaddress.ip_interface((own["local"], own["prefixlen"])).network
-                subnets.setdefault(str(network), set()).add(netdev)
+    for network, netdev in networks:
+        widest = min((other for other, _ in networks if network.subnet_of(other)),
+                     key=lambda other: other.prefixlen)
+        subnets.setdefault(str(widest), set()).add(netdev)
     rdma = {name for port in host.ports if port["fabric"] != "iwarp" for name in served(host, port)}
     for subnet, netdevs in subnets.items():
         if len(netdevs) > 1 and netdevs & rdma and any(setting(name) not in (1, 2, 8)

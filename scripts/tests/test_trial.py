@@ -113,3 +113,12 @@ def test_ksmbd_and_faults_that_no_file_shows(guest):
     ksmbd.start()
     assert ("hosts" in complaints(guest)) == (walk(guest) != "share")
     ksmbd.stop()
+
+
+def test_ports_whose_subnets_overlap(guest):
+    guest.run("ip link add other up type dummy")
+    for address, overlaps in (("192.0.2.130/25", True), ("192.0.3.1/16", True),
+                              ("192.0.3.1/24", False)):
+        guest.run(f"ip -4 address flush dev other; ip address add {address} dev other")
+        assert ("arp" in complaints(guest)) == overlaps, address
+    guest.run("ip link delete other")
