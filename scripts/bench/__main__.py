@@ -12,7 +12,7 @@ from functools import partial
 import lab
 from lab.host import say
 
-from . import doc, files, memory, mounts, plan, profiler, report, rig, sockets
+from . import counts, doc, files, memory, mounts, plan, profiler, report, rig, sockets
 from .results import BUSY_LIMIT, Results, busy_cpus, describe_host
 
 PROFILE_SECONDS = 3
@@ -29,6 +29,10 @@ class Job:
     setup: plan.Setup
     workloads: list[str]
     contenders: list[str]
+    before: lab.Build | None
+
+    def contenders_at(self, workload: str) -> list[str]:
+        return [name for name in self.contenders if plan.takes_part(name, workload)]
 
 
 @contextmanager
@@ -39,7 +43,7 @@ def staged(job: Job) -> Iterator[Stage]:
             guests = {name: stack.enter_context(files.serving(job.modules, job.setup, name))
                       for name in job.contenders}
         elif job.part != "memory":
-            shared = stack.enter_context(rig.booted(job.modules, job.setup))
+            shared = stack.enter_context(rig.booted(job.modules, job.setup, job.before))
         if job.part == "socket":
             user = stack.enter_context(rig.booted(job.modules, job.setup)).client
             user.load("smbdirect_socket")
@@ -51,23 +55,25 @@ def staged(job: Job) -> Iterator[Stage]:
             if job.part == "memory":
                 # Fresh guests, whose allocators hold nothing over from an earlier count.
                 stack.close()
-                fresh = stack.enter_context(rig.booted(job.modules, job.setup))
+                fresh = stack.enter_context(rig.booted(job.modules, job.setup, job.before))
                 fresh.use(contender)
                 return fresh.client, partial(memory.measure, fresh, int(workload))
             if job.part == "socket" and contender != plan.OURS:
                 return user, partial(sockets.measure, user, contender, plan.WORKLOADS[workload],
                                      job.setup.seconds)
             shared.use(contender)
-            return shared.client, partial(shared.measure,
-                                          (plan.WORKLOADS | plan.SCALE_LOADS)[workload],
-                                          job.setup.seconds)
+            load = (plan.WORKLOADS | plan.SCALE_LOADS | plan.HOST_LOADS)[workload]
+            return shared.client, partial(shared.measure, load, job.setup.seconds)
 
         yield stage
 
 
 def take_figures(job: Job, results: Results) -> None:
-    measure = {"wan": mounts.long_path, "mounts": mounts.held}[job.part]
-    figures = measure(job.modules, job.contenders)
+    if job.part == "counts":
+        figures = counts.measure(job.modules, job.contenders, job.before)
+    else:
+        measure = {"wan": mounts.long_path, "mounts": mounts.held}[job.part]
+        figures = measure(job.modules, job.contenders)
     for name in job.workloads:
         for contender, value in figures[name].items():
             results.add(name, contender, {"value": value})
@@ -78,7 +84,7 @@ def take_turns(job: Job, results: Results) -> None:
         for turn in range(job.setup.rounds):
             say(f"{job.part}: round {turn + 1} of {job.setup.rounds}")
             for workload in job.workloads:
-                for contender in plan.rotated(job.contenders, turn):
+                for contender in plan.rotated(job.contenders_at(workload), turn):
                     results.add(workload, contender, stage(workload, contender)[1]())
 
 
@@ -100,24 +106,27 @@ def profile(job: Job) -> None:
     with staged(job) as stage:
         for workload in job.workloads:
             profiles = {name: profiler.record(*stage(workload, name))
-                        for name in job.contenders if name != plan.AGAIN}
+                        for name in job.contenders_at(workload) if name != plan.AGAIN}
             print(f"\n{report.shares(plan.titles(job.part)[workload], profiles)}\n")
             print(f"{report.shares('Function', profiles, PROFILE_FUNCTIONS)}\n", flush=True)
 
 
 def parse() -> argparse.Namespace:
     lists = [f"  {name:10}{setup.title}" for name, setup in plan.SETUPS.items()]
-    for part in ("default", "files", "scale"):
+    for part in ("card", "scale", "host", "files"):
         lists += [f"workloads of {part}:",
                   *(f"  {name:17}{title}" for name, title in plan.titles(part).items())]
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__,
                                      epilog="\n".join(["parts:", *lists]),
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["default"], help="parts to run, or all")
+    parser.add_argument("parts", nargs="*", default=plan.ON_THE_CARD,
+                        help="parts to run, or all; by default those on the model card")
     parser.add_argument("-w", "--workloads", help="only these, with commas between")
     parser.add_argument("-c", "--contenders", help="only these, such as ours,floor")
     parser.add_argument("-r", "--rounds", type=int, help="how often each contender runs")
     parser.add_argument("-s", "--seconds", type=float, help="the length of one run")
+    parser.add_argument("-a", "--against", metavar="COMMIT",
+                        help="also run the module as it was at this commit")
     parser.add_argument("--profile", action="store_true",
                         help="show where the client guest's time goes instead")
     parser.add_argument("--write-doc", action="store_true",
@@ -135,6 +144,8 @@ def parse() -> argparse.Namespace:
     for part in options.parts:
         if options.profile and part in plan.FIGURES:
             parser.error(f"{part} has nothing to profile")
+        if options.against and part in ("files", "wan", "mounts", *plan.COMPARISONS):
+            parser.error(f"{part} cannot be run against another commit")
         for words, known in ((options.workloads, plan.titles(part)),
                              (options.contenders, plan.contenders(part))):
             if words and (unknown := set(words.split(",")) - set(known)):
@@ -152,13 +163,15 @@ def main() -> None:
         return [name for name in known if not words or name in words.split(",")]
 
     modules = rig.build()
+    before = rig.build_at(modules.kernel, options.against) if options.against else None
     for part in options.parts:
         setup = plan.SETUPS[part]
         seconds = options.seconds or (PROFILE_SECONDS if options.profile else setup.seconds)
         job = Job(modules, part,
                   replace(setup, rounds=options.rounds or setup.rounds, seconds=seconds),
                   chosen(options.workloads, list(plan.titles(part))),
-                  chosen(options.contenders, plan.contenders(part)))
+                  chosen(options.contenders, plan.contenders(part)) + [plan.BEFORE] * bool(before),
+                  before)
         if options.profile:
             profile(job)
         else:

@@ -14,7 +14,7 @@ PAGE = lab.ROOT / "Documentation/performance.rst"
 README = lab.ROOT / "README.md"
 RST_COMMENT, MARKDOWN_COMMENT = ".. {}", "<!-- {} -->"
 # The parts that each table is made from.
-TABLES = {**{part: [part] for part in plan.SETUPS if part not in plan.LINKS},
+TABLES = {**{part: [part] for part in (*plan.ON_THE_CARD, "mounts", "wan", "samba")},
           "links": list(plan.LINKS)}
 
 
@@ -40,7 +40,7 @@ def write() -> None:
             continue
         say(f"{name}: taking the run of {saved[0].date}")
         page = fill(page, name, render(name, saved))
-        if name == "default":
+        if name == "card":
             readme = fill(readme, name, report.headlines(saved[0]), MARKDOWN_COMMENT)
     PAGE.write_text(page)
     README.write_text(readme)

@@ -8,15 +8,23 @@ T = TypeVar("T")
 
 KIB = 1024
 MIB = 1024 * KIB
+HEADER = 24     # bytes ahead of the payload in each Send
 
 # "again" is the kernel's module a second time: its distance from the first is the noise.
 MAINLINE, OURS, FLOOR, TCP, AGAIN = "mainline", "ours", "floor", "tcp", "again"
+# This module as it was at another commit.
+BEFORE = "before"
 SOCKET, SAMBA, SAMBA_TCP = "socket", "samba", "samba-tcp"
 
-# The targets, as shares of bare verbs: for these loads together, and each by part and name.
-SMALL_LOADS = ("small-1", "small-32", "write-4k-1", "write-4k-32", "read-4k-32")
-MEAN_SHARE, SHARE = 0.95, 0.9
+# What runs when no part is named.
+ON_THE_CARD = ["card", "scale", "host", "counts"]
+
+# The targets, as shares of bare verbs: for the card's loads together, and for each of those
+# and of the others that are named here.
+MEAN_SHARE, SHARE = 1.0, 0.9
 JUDGED_BY_SHARE = (("delay", "inline-128k"), ("scale", "connections-100"))
+# The host's time for a large transfer, times that of bare verbs.
+HOST_TIME = 1.5
 # Any other load has to be level with mainline.
 LEVEL = 0.95
 
@@ -41,8 +49,15 @@ class Workload:
     kind: str
     size: int
     depth: int
-    packets: int | None = None  # the most, in the default set-up
+    packets: int | None = None  # the most, in the part "rxe"
     connections: int = 1
+    patterns: bool = True       # the load fills and checks its data
+    fragment: int = 0           # bytes in each Send, if not the module's choice
+
+    @property
+    def units(self) -> int:
+        """How many fragments an operation's costs are divided among."""
+        return -(-self.size // (self.fragment - HEADER)) if self.fragment else 1
 
 
 @dataclass(frozen=True)
@@ -68,15 +83,24 @@ class Figure:
     least: float | None = None
     most: float | None = None
 
+    def allows(self, value: float) -> bool:
+        return (self.least or 0) <= value and (self.most is None or value <= self.most)
+
 
 SETUPS = {
-    "default": Setup("One guest, rxe, MTU 4200", seconds=0.2, rounds=25),
+    "card": Setup("One guest, the model card", driver="card", seconds=0.1, rounds=21),
+    "scale": Setup("Many connections: one guest, the model card", driver="card", seconds=0.2),
+    "host": Setup("The host's time without the card's: one guest, the model card",
+                  driver="card", seconds=0.1, rounds=15),
+    "counts": Setup("4 KiB reads from a share: one guest, the model card", driver="card",
+                    rounds=1),
+    "rxe": Setup("One guest, rxe, MTU 4200"),
     "siw": Setup("One guest, siw, MTU 4200", driver="siw"),
     "pair": Setup("Two guests, rxe, MTU 4200", guests=2),
     "mtu1500": Setup("One guest, rxe, MTU 1500", mtu=1500),
     "delay": Setup("Two guests, rxe, MTU 4200, 1 ms of delay each way", guests=2, delay_ms=1),
     "files": Setup("fio on a mount: one guest, rxe, MTU 4200", seconds=0.5, rounds=5),
-    "scale": Setup("Many connections: one guest, rxe, MTU 4200", seconds=0.4, rounds=5),
+    "rxe-scale": Setup("Many connections: one guest, rxe, MTU 4200", seconds=0.4, rounds=5),
     "memory": Setup("Memory of an idle connection: two guests, rxe", guests=2, rounds=1),
     "wan": Setup("A mount with cache=none: two guests, 100 ms of round trip", rounds=1),
     "mounts": Setup("Memory of a signed mount beyond one over TCP: two guests, rxe", rounds=1),
@@ -85,7 +109,7 @@ SETUPS = {
 }
 
 # The manual has these parts in one table, under these headings.
-LINKS = {"siw": "siw", "mtu1500": "MTU 1500", "pair": "Two guests", "delay": "Two, 1 ms each way"}
+LINKS = {"rxe": "rxe", "siw": "siw"}
 
 COMPARISONS = {
     "socket": Comparison({TCP: "TCP socket", SOCKET: "Our socket", OURS: "In the kernel"},
@@ -95,6 +119,15 @@ COMPARISONS = {
 }
 
 FIGURES = {
+    # Grants, keepalives and the start of a run add a little to each.
+    "counts": {
+        "client-doorbells": Figure("Doorbells at the client, for each", most=1.02),
+        "server-doorbells": Figure("Doorbells at the server, for each", most=1.02),
+        "client-interrupts": Figure("Interrupts at the client, for each", most=1.2),
+        "server-interrupts": Figure("Interrupts at the server, for each", most=1.2),
+        "inline": Figure("Sends posted inline, %", least=100),
+        "mrs": Figure("MRs made for a burst after 15 s of idleness", most=0),
+    },
     "wan": {
         "small-read": Figure("Round trips for a 4 KiB read, rxe", most=1.2),
         **{f"{driver}-{call}": Figure(f"KiB in each round trip, signed {call}s, {driver}", least)
@@ -128,6 +161,13 @@ SCALE_LOADS = {
     for count in CONNECTION_COUNTS
 }
 
+HOST_LOADS = {
+    "write-alone": Workload("1 MiB RDMA Write", "write", MIB, 4, patterns=False),
+    "read-alone": Workload("1 MiB RDMA Read", "read", MIB, 4, patterns=False),
+    "fragment": Workload("Each 1364-byte Send of a 1 MiB message", "inline", MIB, 1,
+                         patterns=False, fragment=1364),
+}
+
 FILE_LOADS = {
     "randread-1": FileLoad("4 KiB random read, 1 job", "rw=randread bs=4k"),
     "randread-16": FileLoad("4 KiB random read, 16 jobs", "rw=randread bs=4k numjobs=16"),
@@ -149,14 +189,14 @@ def titles(part: str) -> dict[str, str]:
     if part in FIGURES:
         return {name: figure.title for name, figure in FIGURES[part].items()}
     if part in COMPARISONS:
-        return {name: titles("files" if part == "samba" else "default")[name]
+        return {name: titles("files" if part == "samba" else "card")[name]
                 for name in COMPARISONS[part].workloads}
     if part == "memory":
         return {str(count): f"{count} connections" for count in CONNECTION_COUNTS}
     if part == "files":
         return {name: load.title for name, load in FILE_LOADS.items()}
-    return {name: load.title
-            for name, load in (SCALE_LOADS if part == "scale" else WORKLOADS).items()}
+    loads = {"scale": SCALE_LOADS, "rxe-scale": SCALE_LOADS, "host": HOST_LOADS}
+    return {name: load.title for name, load in loads.get(part, WORKLOADS).items()}
 
 
 def contenders(part: str) -> list[str]:
@@ -164,10 +204,17 @@ def contenders(part: str) -> list[str]:
         return list(COMPARISONS[part].columns)
     if part == "memory" or part in FIGURES:
         return [MAINLINE, OURS]
+    if part in ("host", *LINKS):
+        return [MAINLINE, OURS, FLOOR]
     return [MAINLINE, OURS, TCP if part == "files" else FLOOR, AGAIN]
+
+
+def takes_part(contender: str, workload: str) -> bool:
+    """Bare verbs has no fragments, and mainline takes no message of 1 MiB."""
+    return workload != "fragment" or contender in (OURS, BEFORE)
 
 
 def rotated(items: list[T], turn: int) -> list[T]:
     """Give each item each place in turn, so that none gains from its position."""
-    turn %= len(items)
+    turn %= len(items) or 1
     return items[turn:] + items[:turn]

@@ -6,16 +6,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from . import plan
-from .plan import AGAIN, FLOOR, KIB, MAINLINE, OURS, TCP
+from .plan import AGAIN, BEFORE, FLOOR, KIB, MAINLINE, OURS, TCP
 from .profiler import Profile
 from .results import Results
+from .rig import Sample
 from .stats import Runs, estimate, median
 
-NAMES = {MAINLINE: "Mainline", OURS: "Ours", FLOOR: "Bare verbs", TCP: "TCP", AGAIN: "Noise"}
+NAMES = {MAINLINE: "Mainline", OURS: "Ours", BEFORE: "Before", FLOOR: "Bare verbs", TCP: "TCP",
+         AGAIN: "Noise"}
 COSTS = {"packets": "Packets", "switches": "Context switches", "cpu_us": "CPU time, µs"}
-MEAN = "The five small loads together"
+# At both ends together.
+CARD_COSTS = {"send_doorbells": "Doorbells", "interrupts": "Interrupts",
+              "switches": "Context switches"}
+MEAN = "Geometric mean of the eight loads"
 # The workloads that the README repeats.
-HEADLINES = ("small-1", "small-32", "inline-128k", "write-4k-32", "write-1m")
+HEADLINES = ("small-1", "small-32", "inline-128k", "write-4k-32", "read-4k-32", "write-1m")
 WIDE = 0.2
 
 Rows = list[list[str]]
@@ -39,6 +44,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
+def fine(value: float) -> str:
+    return f"{value:.2f}" if value < 10 else number(value)
+
+
 def table(*rows: Sequence[str]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     rule = ["=" * width for width in widths]
@@ -56,20 +65,43 @@ def speed(results: Results) -> Rows:
     ran = contenders(results)
     base = next((name for name in (FLOOR, MAINLINE) if name in ran), ran[0])
     pairs = [(name, base) for name in (OURS, MAINLINE, TCP) if name in ran and name != base]
+    heads = [NAMES[name] for name, _ in pairs]
+    if {OURS, BEFORE} <= set(ran):
+        pairs.append((OURS, BEFORE))
+        heads.append("Ours / before")
     if {AGAIN, MAINLINE} <= set(ran):
         pairs.append((AGAIN, MAINLINE))
-    main = results.part == "default"
-    rows = [["Workload", f"{NAMES[base]}, op/s", *(NAMES[name] for name, _ in pairs), "Target"]]
+        heads.append(NAMES[AGAIN])
+    main = results.part == "card"
+    rows = [["Workload", f"{NAMES[base]}, op/s", *heads, "Target"]]
     for name, runs in results.samples.items():
         by_share = main or (results.part, name) in plan.JUDGED_BY_SHARE
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
                      *(str(estimate([runs], *pair)) for pair in pairs),
                      verdict([runs], plan.SHARE if by_share else None,
-                             plan.WORKLOADS[name].packets if main else None)])
-    if main and set(plan.SMALL_LOADS) <= set(results.samples):
-        small = [results.samples[name] for name in plan.SMALL_LOADS]
-        rows.append([MEAN, "", *(str(estimate(small, *pair)) for pair in pairs),
-                     verdict(small, plan.MEAN_SHARE)])
+                             plan.WORKLOADS[name].packets if results.part == "rxe" else None)])
+    if set(results.samples) == set(plan.WORKLOADS):
+        loads = list(results.samples.values())
+        rows.append([MEAN, "", *(str(estimate(loads, *pair)) for pair in pairs),
+                     verdict(loads, plan.MEAN_SHARE if main else None)])
+    return rows
+
+
+def host_time(results: Results) -> Rows:
+    """Return microseconds, and ours divided by a base. The last column is the verdict."""
+    ran = [name for name in NAMES if any(name in runs for runs in results.samples.values())]
+    bases = [name for name in (FLOOR, BEFORE) if {name, OURS} <= set(ran)]
+    rows = [["Time for", *(f"{NAMES[name]}, µs" for name in ran),
+             *(f"Ours / {NAMES[name].lower()}" for name in bases), "Target"]]
+    for name, runs in results.samples.items():
+        judged = "not judged"
+        if {FLOOR, OURS} <= set(runs):
+            speed = estimate([runs], FLOOR, OURS, "host_us")
+            judged = f"{plan.HOST_TIME}: {speed.judge(1 / plan.HOST_TIME)}"
+        rows.append([plan.HOST_LOADS[name].title,
+                     *(fine(median(runs[one], "host_us")) if one in runs else "" for one in ran),
+                     *(str(estimate([runs], OURS, one, "host_us")) if one in runs else ""
+                       for one in bases), judged])
     return rows
 
 
@@ -94,21 +126,27 @@ def figures(results: Results) -> Rows:
     rows = [["Measure", *(NAMES[name] for name in ran), "Target"]]
     for name, runs in results.samples.items():
         figure, judged = plan.FIGURES[results.part][name], "not judged"
-        if OURS in runs and (figure.least or figure.most):
-            value = median(runs[OURS], "value")
-            met = (figure.least or value) <= value <= (figure.most or value)
-            judged = f"{figure.least or figure.most:,g}: {'met' if met else 'MISSED'}"
-        rows.append([figure.title, *(number(median(runs[one], "value")) for one in ran), judged])
+        limit = figure.least or figure.most
+        if OURS in runs and limit is not None:
+            met = figure.allows(median(runs[OURS], "value"))
+            judged = f"{limit:,g}: {'met' if met else 'MISSED'}"
+        show = fine if results.part == "counts" else number
+        rows.append([figure.title, *(show(median(runs[one], "value")) for one in ran), judged])
     return rows
 
 
 def costs(results: Results) -> list[str]:
+    def cost(samples: Sequence[Sample], key: str) -> str:
+        parts = [key] if key in samples[0] else [f"client_{key}", f"server_{key}"]
+        return number(sum(median(samples, part) for part in parts))
+
     ran = [name for name in contenders(results) if name != AGAIN]
+    keys = CARD_COSTS if plan.SETUPS[results.part].driver == "card" else COSTS
     rows = [[plan.titles(results.part)[name],
-             *(" / ".join(number(median(runs[one], key)) for one in ran) for key in COSTS)]
+             *(" / ".join(cost(runs[one], key) for one in ran) for key in keys)]
             for name, runs in results.samples.items()]
     return [f"For each operation ({' / '.join(NAMES[name].lower() for name in ran)}):",
-            table(["Workload", *COSTS.values()], *rows)]
+            table(["Workload", *keys.values()], *rows)]
 
 
 def growth(results: Results) -> str:
@@ -153,11 +191,11 @@ def paragraphs(*blocks: str) -> str:
 
 def render(results: Results, manual: bool = False) -> str:
     """Tabulate a part. The manual has no verdicts, and the costs of the main part alone."""
-    kinds = {"memory": memory, **dict.fromkeys(plan.FIGURES, figures),
+    kinds = {"memory": memory, "host": host_time, **dict.fromkeys(plan.FIGURES, figures),
              **dict.fromkeys(plan.COMPARISONS, comparison)}
     rows = kinds.get(results.part, speed)(results)
     blocks = [caption(results), table(*(row[:-1] if manual else row for row in rows))]
-    if results.part == "default" or not (manual or results.part in ("files", *kinds)):
+    if results.part == "card" or not (manual or results.part in ("files", *kinds)):
         blocks += costs(results)
     if set(results.samples) == set(plan.SCALE_LOADS):
         blocks.append(growth(results))
@@ -181,9 +219,11 @@ def links(parts: Sequence[Results]) -> str:
 
 def headlines(results: Results) -> str:
     """Tabulate a few ratios of the main part, in Markdown."""
-    rows = (f"| {plan.WORKLOADS[name].title} | "
-            + " | ".join(f"{estimate([results.samples[name]], one, FLOOR).value:.2f}"
-                         for one in (OURS, MAINLINE)) + " |" for name in HEADLINES)
+    loads = {plan.WORKLOADS[name].title: [results.samples[name]] for name in HEADLINES}
+    loads[MEAN] = list(results.samples.values())
+    rows = (f"| {title} | " + " | ".join(f"{estimate(runs, one, FLOOR).value:.2f}"
+                                         for one in (OURS, MAINLINE)) + " |"
+            for title, runs in loads.items())
     return paragraphs("\n".join(["| Workload | Ours | Mainline |", "|---|---|---|", *rows]),
                       caption(results))
 

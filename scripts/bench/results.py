@@ -61,8 +61,9 @@ class Results:
         return (self.busy <= BUSY_LIMIT and self.rounds >= setup.rounds
                 and self.seconds >= setup.seconds
                 and set(self.samples) == set(plan.titles(self.part))
-                and all(set(ran) == set(plan.contenders(self.part))
-                        for ran in self.samples.values()))
+                and all(name in ran for workload, ran in self.samples.items()
+                        for name in plan.contenders(self.part)
+                        if plan.takes_part(name, workload)))
 
     def save(self) -> Path:
         FOLDER.mkdir(parents=True, exist_ok=True)
@@ -73,10 +74,10 @@ class Results:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a run, and date it by the file's name, which every saved run has."""
-        day = time.strptime(path.name.split("-")[1], "%Y%m%d")
+        day = time.strptime(path.name.split("-")[-2], "%Y%m%d")
         return cls(**json.loads(path.read_text()) | {"date": time.strftime("%Y-%m-%d", day)})
 
     @classmethod
     def latest(cls, part: str) -> Self | None:
-        saved = map(cls.load, sorted(FOLDER.glob(f"{part}-*.json"), reverse=True))
+        saved = map(cls.load, sorted(FOLDER.glob(f"{part}-[0-9]*.json"), reverse=True))
         return next((results for results in saved if results.publishable), None)

@@ -31,12 +31,12 @@ class Estimate(NamedTuple):
         return "MISSED" if self.high < least else "inconclusive"
 
 
-def estimate(loads: Sequence[Runs], contender: str, base: str) -> Estimate:
+def estimate(loads: Sequence[Runs], contender: str, base: str, key: str = "rate") -> Estimate:
     """Return the geometric mean, over the loads, of the median of each round's ratio.
 
     The interval is a bootstrap's, which draws whole rounds, since they share the host's drift.
     """
-    ratios = [[one["rate"] / other["rate"] for one, other in zip(runs[contender], runs[base])]
+    ratios = [[one[key] / other[key] for one, other in zip(runs[contender], runs[base])]
               for runs in loads]
     rounds = range(len(ratios[0]))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import lab
-from bench import doc, plan, report, results, rig
+from bench import counts, doc, plan, report, results, rig
 from bench.results import Results
 
 pytestmark = pytest.mark.xdist_group("bench")
@@ -17,7 +17,7 @@ SPOIL = "/sys/module/smbdirect_bench/parameters/spoil"
 
 @pytest.fixture(scope="module")
 def bench():
-    with rig.booted(rig.build(), plan.SETUPS["default"]) as running:
+    with rig.booted(rig.build(), plan.SETUPS["rxe"]) as running:
         yield running
 
 
@@ -47,6 +47,20 @@ def test_bench_notices_one_wrong_bit(bench, name, size):
         bench.client.run(f"echo 0 >{SPOIL}")
 
 
+def test_bench_counts_on_the_model_card_meet_their_targets():
+    with rig.booted(rig.build(), plan.SETUPS["counts"]) as card:
+        card.use(plan.OURS)
+        found = counts.per_operation(card) | {"mrs": counts.mrs_after_idling(card)}
+        targets = plan.FIGURES["counts"]
+        assert {name: found[name] for name in targets if not targets[name].allows(found[name])} == {}
+
+        # A linear megabyte is one entry in one WR, and the server needs no MR for it.
+        for name, kind in (("write-alone", "write"), ("read-alone", "read")):
+            sample = card.measure(plan.HOST_LOADS[name], 0.02)
+            assert (sample[f"server_{kind}"], sample["server_reg_mr"]) == (1, 0)
+        assert card.measure(plan.HOST_LOADS["fragment"], 0.02)["server_send"] >= 1
+
+
 def runs(ours, packets=50):
     rates = {plan.MAINLINE: [50] * len(ours), plan.FLOOR: [100] * len(ours), plan.OURS: ours}
     return {name: [{"rate": rate, "packets": packets} for rate in rates[name]] for name in rates}
@@ -69,10 +83,10 @@ def test_bench_judges_by_the_confidence_interval(loads, target, expected):
 
 
 def test_bench_publishes_only_full_runs_on_a_quiet_host():
-    full = Results("default", "a host", rounds=25, seconds=0.2, busy=0.02, samples={
-        name: dict.fromkeys(plan.contenders("default"), []) for name in plan.WORKLOADS})
+    full = Results("card", "a host", rounds=21, seconds=0.1, busy=0.02, samples={
+        name: dict.fromkeys(plan.contenders("card"), []) for name in plan.WORKLOADS})
     assert full.publishable
-    for flaw in ({"busy": 1.0}, {"rounds": 24}, {"seconds": 0.1}, {"samples": {"small-1": {}}}):
+    for flaw in ({"busy": 1.0}, {"rounds": 20}, {"seconds": 0.05}, {"samples": {"small-1": {}}}):
         assert not replace(full, **flaw).publishable, flaw
 
 
@@ -85,11 +99,12 @@ def test_bench_has_a_place_for_each_table_in_its_page(part):
 
 def full_run(part, ours=321):
     setup = plan.SETUPS[part]
-    costs = dict.fromkeys([*report.COSTS, "client", "server", "client_queues", "server_queues",
-                           "value"], 1)
+    costs = dict.fromkeys([*report.COSTS, *report.CARD_COSTS, "host_us", "client", "server",
+                           "client_queues", "server_queues", "value"], 1)
     return Results(part, "a host", setup.rounds, setup.seconds, 0, {
         workload: {name: [{"rate": ours if name == plan.OURS else 100, **costs}] * setup.rounds
-                   for name in plan.contenders(part)} for workload in plan.titles(part)})
+                   for name in plan.contenders(part) if plan.takes_part(name, workload)}
+        for workload in plan.titles(part)})
 
 
 def section(text, part):
@@ -97,16 +112,22 @@ def section(text, part):
 
 
 def check_readme_repeats_the_page():
-    page, readme = (section(path.read_text(), "default") for path in (doc.PAGE, doc.README))
+    page, readme = (section(path.read_text(), "card") for path in (doc.PAGE, doc.README))
     rows, caption = readme.split("\n\n")
     assert page.startswith(caption)
     shares = {title: f"{ours} | {mainline}" for title, ours, mainline in re.findall(
-        r"^(.*flight) +[\d,.]+ +([\d.]+) \(\S+ +([\d.]+) \(", page, re.MULTILINE)}
-    titles = [plan.WORKLOADS[name].title for name in report.HEADLINES]
+        r"^(.*flight|.*loads) +[\d,.]* +([\d.]+) \(\S+ +([\d.]+) \(", page, re.MULTILINE)}
+    titles = [plan.WORKLOADS[name].title for name in report.HEADLINES] + [report.MEAN]
     assert rows.splitlines()[2:] == [f"| {title} | {shares[title]} |" for title in titles]
 
 
+def skip_unless_measured(part):
+    if section(doc.PAGE.read_text(), part) == "Not measured yet.":
+        pytest.skip(f"the page has no figures for {part}: run make bench and make bench-doc")
+
+
 def test_bench_readme_repeats_the_page():
+    skip_unless_measured("card")
     check_readme_repeats_the_page()
 
 
@@ -117,6 +138,7 @@ def test_bench_page_has_each_table_as_it_would_be_written(part):
         assert re.search(r";\s.*,\s\d{4}-\d\d-\d\d\.$", caption, re.DOTALL), "no host and date"
         return re.sub(r"[\d.,=~\s]+", " ", " ".join(rest))
 
+    skip_unless_measured(part)
     parts = [full_run(name) for name in doc.TABLES[part]]
     written = doc.render(part, parts)
     assert "Target" not in written and "Target" in report.render(parts[0])
@@ -126,7 +148,7 @@ def test_bench_page_has_each_table_as_it_would_be_written(part):
 def test_bench_page_marks_a_noisy_link():
     noisy = full_run("siw")
     noisy.samples["small-1"][plan.OURS] = [{"rate": rate} for rate in range(40, 130, 10)]
-    assert re.findall(r"~\S+ / \S+", report.links([noisy, full_run("pair")])) == ["~0.80 / 1.00"]
+    assert re.findall(r"~\S+ / \S+", report.links([noisy, full_run("rxe")])) == ["~0.80 / 1.00"]
 
 
 def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):
@@ -136,15 +158,15 @@ def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):
         monkeypatch.setattr(doc, name, tmp_path / name)
         (tmp_path / name).write_text(before[name])
     monkeypatch.setattr(results, "FOLDER", tmp_path)
-    full_run("default").save().rename(tmp_path / "default-20010203-040506.json")
-    replace(full_run("default", ours=999), busy=1).save()
+    full_run("card").save().rename(tmp_path / "card-20010203-040506.json")
+    replace(full_run("card", ours=999), busy=1).save()
     replace(full_run("siw"), rounds=1).save()
 
     doc.write()
 
     for name, old in before.items():
         new = (tmp_path / name).read_text()
-        figures = section(new, "default")
+        figures = section(new, "card")
         assert "3.21" in figures and "a host, 2001-02-03." in " ".join(figures.split())
-        assert new == old.replace(section(old, "default"), figures)
+        assert new.replace(figures, section(old, "card"), 1) == old
     check_readme_repeats_the_page()

@@ -16,7 +16,6 @@
 #include <linux/workqueue.h>
 
 #define BENCH_MAX_DEPTH		64
-#define BENCH_MAX_INLINE	SZ_128K
 #define BENCH_MAX_SIZE		SZ_1M
 #define BENCH_IWARP_PORT	5445
 
@@ -131,7 +130,7 @@ static inline bool bench_valid(const struct bench_load *load)
 {
 	return load->kind <= BENCH_COUNT && load->depth && load->depth <= BENCH_MAX_DEPTH &&
 	       load->size >= sizeof(struct bench_message) && IS_ALIGNED(load->size, 8) &&
-	       load->size <= (bench_uses_rdma(load->kind) ? BENCH_MAX_SIZE : BENCH_MAX_INLINE);
+	       load->size <= BENCH_MAX_SIZE;
 }
 
 #endif

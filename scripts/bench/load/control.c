@@ -28,6 +28,10 @@ static uint spoil;
 module_param(spoil, uint, 0644);
 MODULE_PARM_DESC(spoil, "Get one bit wrong in buffers of this size, to test the check");
 
+static bool patterns = true;
+module_param(patterns, bool, 0644);
+MODULE_PARM_DESC(patterns, "Fill and check the data; off, to time the transport alone");
+
 static DEFINE_MUTEX(control_lock);
 /* Not control_lock: a run holds that while it reads other seq_files. */
 static DEFINE_MUTEX(latest_lock);
@@ -64,6 +68,8 @@ void bench_fill(void *buf, size_t len, u64 seed)
 {
 	u64 *word = buf;
 
+	if (!patterns)
+		return;
 	for (; word < (u64 *)(buf + len); seed += GOLDEN_RATIO_64)
 		*word++ = seed;
 	if (unlikely(len && len == spoil))
@@ -75,6 +81,8 @@ int bench_check(const void *buf, size_t len, u64 seed)
 	const u64 *word = buf;
 	u64 wrong = 0;
 
+	if (!patterns)
+		return 0;
 	for (; word < (const u64 *)(buf + len); seed += GOLDEN_RATIO_64)
 		wrong |= *word++ ^ seed;
 	return wrong ? -EBADMSG : 0;

@@ -141,8 +141,13 @@ static int socket_recv(void *link, void *buf, size_t len)
 static int socket_next(void *link)
 {
 	__be32 len;
+	int err;
 
-	return socket_recv(link, &len, sizeof(len)) ?: be32_to_cpu(len);
+	/* As cifs does, wait again when an idle connection's receive times out. */
+	do {
+		err = socket_recv(link, &len, sizeof(len));
+	} while (err == -EAGAIN);
+	return err ?: be32_to_cpu(len);
 }
 
 static int socket_request(void *link, struct bench_message *msg)
