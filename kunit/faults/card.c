@@ -95,30 +95,13 @@ static void too_small_a_card_is_refused(struct kunit *test)
 	assert_serves(test, listener);
 }
 
-struct disguise {
-	struct ib_device *device;
-	enum rdma_driver_id real;
-};
-
-static void drop_disguise(void *data)
-{
-	struct disguise *disguise = data;
-
-	disguise->device->ops.driver_id = disguise->real;
-}
-
 static void ocrdma_is_refused(struct kunit *test)
 {
-	struct disguise *disguise = kunit_kzalloc(test, sizeof(*disguise), GFP_KERNEL);
 	struct smbdirect_listener *listener = fx_listen(test, &small);
+	enum rdma_driver_id real = pose_as(test, RDMA_DRIVER_OCRDMA);
 
-	KUNIT_ASSERT_NOT_NULL(test, disguise);
-	disguise->device = local_device(test);
-	disguise->real = disguise->device->ops.driver_id;
-	KUNIT_ASSERT_EQ(test, kunit_add_action(test, drop_disguise, disguise), 0);
-	disguise->device->ops.driver_id = RDMA_DRIVER_OCRDMA;
 	expect_refusal(test, "bus");
-	kunit_release_action(test, drop_disguise, disguise);
+	pose_as(test, real);
 	assert_serves(test, listener);
 }
 

@@ -73,6 +73,8 @@ void faults_exit(struct kunit *test)
 	seam_hold_event(0, 0);
 	seam_refuse_stop(0);
 	seam_bounce(false);
+	seam_limit_mappings(0);
+	seam_fail_mapping_late(false);
 }
 
 struct fx_pair pair_on(struct kunit *test, struct smbdirect_listener *listener,
@@ -100,9 +102,35 @@ void assert_serves(struct kunit *test, struct smbdirect_listener *listener)
 
 struct ib_device *local_device(struct kunit *test)
 {
-	struct smbdirect_device_info port = fx_port(test);
+	struct smbdirect_device_info port = {};
 
+	/* Not fx_port(): a test may have made the device unusable. */
+	smbdirect_device_by_addr(&init_net, fx_address(test), SMBDIRECT_FABRIC_ANY, &port);
 	return fx_device(test, port.netdev);
+}
+
+struct disguise {
+	struct ib_device *device;
+	enum rdma_driver_id real;
+};
+
+static void drop_disguise(void *data)
+{
+	struct disguise *disguise = data;
+
+	disguise->device->ops.driver_id = disguise->real;
+}
+
+enum rdma_driver_id pose_as(struct kunit *test, enum rdma_driver_id driver)
+{
+	struct disguise *disguise = kunit_kzalloc(test, sizeof(*disguise), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, disguise);
+	disguise->device = local_device(test);
+	disguise->real = disguise->device->ops.driver_id;
+	fx_own(test, disguise, drop_disguise);
+	disguise->device->ops.driver_id = driver;
+	return disguise->real;
 }
 
 struct real_card {

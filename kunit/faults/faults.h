@@ -46,6 +46,9 @@ void assert_serves(struct kunit *test, struct smbdirect_listener *listener);
 /* The device behind fx_address(), held until the test ends. */
 struct ib_device *local_device(struct kunit *test);
 
+/* Gives that device another driver's id until the test ends, and returns the one it had. */
+enum rdma_driver_id pose_as(struct kunit *test, enum rdma_driver_id driver);
+
 /* A device's limits; 0 leaves one as it is. */
 struct card {
 	const char *desc;

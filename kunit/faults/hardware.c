@@ -3,21 +3,6 @@
 
 #include "faults.h"
 
-static void be_rxe_again(void *device)
-{
-	((struct ib_device *)device)->ops.driver_id = RDMA_DRIVER_RXE;
-}
-
-/* For the connections that are made from here on. */
-static void pose_as(struct kunit *test, enum rdma_driver_id driver)
-{
-	struct ib_device *device = fx_device(test, fx_port(test).netdev);
-
-	KUNIT_ASSERT_EQ(test, device->ops.driver_id, RDMA_DRIVER_RXE);
-	fx_own(test, device, be_rxe_again);
-	device->ops.driver_id = driver;
-}
-
 struct read_job {
 	struct smbdirect_conn *conn;
 	struct fx_buffer *local;

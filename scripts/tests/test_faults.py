@@ -15,6 +15,7 @@ COMMON = ("nth", "order", "send", "region", "async", "card", "lifetime", "events
 SETTINGS = {
     "rxe": ("audit", *COMMON, "hardware", "memory", "ports", "admission", "crowd"),
     "siw": (*COMMON, "iwarp", "crowd"),
+    "card": ("drivers",),
     # force_mr makes RDMA Reads and Writes go through regions, as on some cards.
     "rxe_force_mr": ("nth", "card", "hardware"),
 }
@@ -52,8 +53,9 @@ def every_case():
 
 @pytest.mark.parametrize("kernel, setting, case", every_case())
 def test_fault(runner, kernel, setting, case):
+    driver = setting.partition("_")[0]
     args = ["ib_core.force_mr=1"] if "force_mr" in setting else []
-    guest = runner.boot((kernel, setting), lambda: lab.Guest(rig.build(kernel), setting[:3],
+    guest = runner.boot((kernel, setting), lambda: lab.Guest(rig.build(kernel), driver,
                                                              args=args, kmemleak=True))
     if case == CLEAN:
         guest.assert_clean()

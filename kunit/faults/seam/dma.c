@@ -38,7 +38,9 @@ struct list {
 
 static DEFINE_XARRAY_FLAGS(singles, XA_FLAGS_LOCK_IRQ);
 static DEFINE_XARRAY(lists);
-static bool bouncing;
+static bool bouncing, failing_late;
+static size_t mapping_limit;
+static atomic_long_t transferring;	/* bytes that rdma_rw has mapped */
 
 void seam_bounce(bool on)
 {
@@ -173,6 +175,15 @@ void seam_dma_end(u64 addr)
 		WRITE_ONCE(single->posted, false);
 }
 
+static size_t length_of(struct scatterlist *sg, int nents)
+{
+	size_t length = 0;
+
+	for (; nents--; sg = sg_next(sg))
+		length += sg->length;
+	return length;
+}
+
 static struct list *track(struct scatterlist *sg, int nents, enum dma_data_direction dir,
 			  int entries)
 {
@@ -267,6 +278,7 @@ void seam_unmap_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 	if (!list)
 		return;
 	if (list->by_rdma_rw) {
+		atomic_long_sub(length_of(sg, nents), &transferring);
 		ib_dma_unmap_sg(device, sg, nents, dir);
 		kvfree(list);
 		seam_add(SEAM_MAPPINGS, -1);
@@ -289,9 +301,22 @@ void seam_unmap_sg(struct ib_device *device, struct scatterlist *sg, int nents,
 }
 EXPORT_SYMBOL_GPL(seam_unmap_sg);
 
+void seam_fail_mapping_late(bool on)
+{
+	failing_late = on;
+}
+EXPORT_SYMBOL_GPL(seam_fail_mapping_late);
+
+void seam_limit_mappings(size_t bytes)
+{
+	mapping_limit = bytes;
+}
+EXPORT_SYMBOL_GPL(seam_limit_mappings);
+
 int seam_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int nents,
 		   unsigned int *offset, unsigned int page_size)
 {
+	bool is_hns = mr->device->ops.driver_id == RDMA_DRIVER_HNS;
 	struct list *list = xa_load(&lists, seam_key(sg));
 	int ret;
 
@@ -299,8 +324,13 @@ int seam_map_mr_sg(struct ib_mr *mr, struct scatterlist *sg, int nents,
 		seam_violated("a region was not given the count that the map returned");
 		return -EINVAL;
 	}
-	if (seam_fails(SEAM_MAP_MR))
-		return -ENOMEM;
+	if (is_hns && !(current->flags & PF_MEMALLOC_NOIO))
+		seam_violated("hns allocates while it maps, and could wait for our own writeback");
+	if (seam_fails(SEAM_MAP_MR)) {
+		if (is_hns && failing_late)
+			mr->length = length_of(sg, nents);
+		return is_hns ? 0 : -ENOMEM;
+	}
 
 	/* As if the first page had been given the last address that there is. */
 	ret = ib_map_mr_sg(mr, sg, nents, offset, page_size);
@@ -319,9 +349,12 @@ int seam_rw_init(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port, struct sca
 	/* Bounced, the first entry would end inside a page, and an MR with it. */
 	if (bouncing && !list_empty(&qp->rdma_mrs) && nents > 1 && offset_in_page(sg->length))
 		return -EINVAL;
+	if (mapping_limit && atomic_long_read(&transferring) + length_of(sg, nents) > mapping_limit)
+		return -EIO;
 	ret = rdma_rw_ctx_init(ctx, qp, port, sg, nents, offset, remote, key, dir);
 	if (ret >= 0) {
 		track(sg, nents, dir, 0)->by_rdma_rw = true;
+		atomic_long_add(length_of(sg, nents), &transferring);
 		seam_add(SEAM_RW_CONTEXTS, 1);
 	}
 	return ret;
@@ -331,6 +364,7 @@ void seam_rw_destroy(struct rdma_rw_ctx *ctx, struct ib_qp *qp, u32 port,
 		     struct scatterlist *sg, u32 nents, enum dma_data_direction dir)
 {
 	/* With no entries the list stays mapped, and has to be unmapped later. */
+	atomic_long_sub(length_of(sg, nents), &transferring);
 	if (nents)
 		kvfree(untrack(sg, nents, dir));
 	else

@@ -2,7 +2,8 @@
 /*
  * The controls of the seam, which only the fault tests' build of smbdirect.ko
  * has. It stands between the transport and the kernel, where it fails or stalls
- * calls, holds back completions and events, and audits what passes.
+ * calls, holds back completions and events, and audits what passes. On a device
+ * that bears the id of a card's driver, it also does what that driver would.
  */
 #ifndef _SMBDIRECT_SEAM_H
 #define _SMBDIRECT_SEAM_H
@@ -78,6 +79,12 @@ void seam_refuse_stop(unsigned int times);
 
 /* Maps as swiotlb can: nothing is merged, and each entry starts a page. */
 void seam_bounce(bool on);
+
+/* As a full swiotlb: transfers can have only this many bytes mapped at once. 0 for no limit. */
+void seam_limit_mappings(size_t bytes);
+
+/* Has a mapping that fails on hns set the MR's length first. */
+void seam_fail_mapping_late(bool on);
 
 enum seam_counter {
 	/* What the transport holds now. */

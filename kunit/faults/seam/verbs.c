@@ -53,6 +53,7 @@ struct request {
 	struct ib_wc wc;
 	bool signalled;
 	struct buffers buffers;
+	const struct ib_mr *mr;		/* of a REG_MR */
 };
 
 static DEFINE_XARRAY(pairs);
@@ -292,6 +293,8 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 			&buffers);
 	if (!request)
 		return -ENOMEM;
+	if (wr->opcode == IB_WR_REG_MR)
+		request->mr = reg_wr(wr)->mr;
 
 	wr->next = NULL;
 	ret = ib_post_send(qp, wr, NULL);
@@ -547,16 +550,37 @@ struct ib_mr *seam_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages)
 
 	if (pages > pd->device->attrs.max_fast_reg_page_list_len)
 		seam_violated("a region of %u pages is larger than the device allows", pages);
+	if (pages > 512 && pd->device->ops.driver_id == RDMA_DRIVER_IRDMA)
+		seam_violated("irdma may give a region of %u pages a list of two levels", pages);
 	mr = seam_fails(SEAM_ALLOC_MR) ? ERR_PTR(-ENOMEM) : ib_alloc_mr(pd, type, pages);
 	seam_add(SEAM_MRS, !IS_ERR(mr));
 	seam_add(SEAM_LATEST_MR_PAGES, pages - seam_count(SEAM_LATEST_MR_PAGES));
 	return mr;
 }
 
+static bool is_in_a_send_queue(const struct ib_mr *mr)
+{
+	struct request *request;
+	unsigned long key;
+	struct pair *pair;
+
+	guard(mutex)(&walk_lock);
+	xa_for_each(&pairs, key, pair) {
+		guard(spinlock_irqsave)(&pair->lock);
+		list_for_each_entry(request, &pair->send.posted, node)
+			if (request->mr == mr)
+				return true;
+	}
+	return false;
+}
+
 int seam_dereg_mr(struct ib_mr *mr)
 {
-	int ret = ib_dereg_mr(mr);
+	int ret;
 
+	if (mr->device->ops.driver_id == RDMA_DRIVER_QEDR && is_in_a_send_queue(mr))
+		seam_violated("qedr would write to a freed region when its REG_MR completes");
+	ret = ib_dereg_mr(mr);
 	seam_add(SEAM_MRS, -!ret);
 	return ret;
 }
