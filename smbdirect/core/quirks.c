@@ -11,9 +11,17 @@ static const struct {
 		/* set_rc_opcode() refuses it. */
 		.lacks_local_inv = true,
 	} },
+	{ RDMA_DRIVER_IRDMA, {
+		/* irdma_get_pble() may give it two levels, and its REG_MR describes one. */
+		.max_mr_pages = 512,
+	} },
 	{ RDMA_DRIVER_OCRDMA, {
 		/* ocrdma_build_reg() subtracts the first page's bus address from it. */
 		.needs_true_iova = true,
+	} },
+	{ RDMA_DRIVER_QEDR, {
+		/* qedr_chk_if_fmr() counts in it, even after qedr_dereg_mr() has freed it. */
+		.touches_mr_late = true,
 	} },
 	{ RDMA_DRIVER_RXE, {
 		/* rxe_udp_encap_recv() finds the device by the packet's last interface. */
@@ -71,6 +79,7 @@ void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *qu
 		NAMED(overlooks_first_message), NAMED(connect_blocks),
 		NAMED(uses_task_netns), NAMED(ack_timeout),
 		NAMED(max_write_pages), NAMED(max_read_pages),
+		NAMED(touches_mr_late), NAMED(max_mr_pages),
 	};
 	unsigned int i, shown = 0;
 

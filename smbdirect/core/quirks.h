@@ -15,6 +15,8 @@ struct smbdirect_quirks {
 	bool replays_reg_mr;
 	/* It has REG_MR, but no LOCAL_INV. */
 	bool lacks_local_inv;
+	/* It touches an MR when a completion passes its REG_MR, signalled or not. */
+	bool touches_mr_late;
 	/* A Send with Invalidate does not lock the peer out for good. */
 	bool weak_remote_invalidation;
 	/* TCP may read the pages of an unsignalled WR after it has completed. */
@@ -31,6 +33,8 @@ struct smbdirect_quirks {
 	bool uses_task_netns;
 	/* For rdma_set_ack_timeout(); 0 leaves it to the subnet manager. */
 	u8 ack_timeout;
+	/* Larger MRs can go wrong, whatever the device's attributes say. 0 for no limit. */
+	u32 max_mr_pages;
 	/* Longer WRs are slow. This is tuning; 0 for no limit. */
 	u32 max_write_pages;
 	u32 max_read_pages;

@@ -5,8 +5,10 @@
 #include <linux/slab.h>
 
 #include "../compat.h"
+#include "../core/quirks.h"
 #include "cost.h"
 #include "mr.h"
+#include "region.h"
 #include "sg.h"
 
 #define SMALLEST_PAGES	16U
@@ -166,7 +168,8 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 	struct ib_mr *mr = region->mr;
 	struct iov_iter rest;
 	u32 length = U32_MAX;
-	int nents, mapped;
+	int nents, mapped, taken;
+	unsigned int noio;
 
 	for (;;) {
 		rest = *iter;
@@ -181,10 +184,15 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 		region->nents = nents;
 		region->dir = dir;
 
-		if (ib_map_mr_sg(mr, region->sg, mapped, NULL, PAGE_SIZE) < 0 || !mr->length)
-			return -EIO;
-		if (mr->length >= length)
+		/* hns allocates here. If it fails, it returns 0 and keeps the previous pages. */
+		mr->length = 0;
+		noio = memalloc_noio_save();
+		taken = ib_map_mr_sg(mr, region->sg, mapped, NULL, PAGE_SIZE);
+		memalloc_noio_restore(noio);
+		if (taken == mapped && mr->length >= length)
 			break;
+		if (taken < 0 || !mr->length || mr->length >= length)
+			return -EIO;
 		/* A bounce buffer for the rest would later be copied over newer data. */
 		unmap_region(region);
 		length = mr->length;
@@ -267,6 +275,19 @@ int smbdirect_mrs_create(struct smbdirect_conn *conn)
 
 enum sweep { SWEEP_UNUSED, SWEEP_GROWTH, SWEEP_ALL };
 
+static bool is_kept(const struct smbdirect_region *region, enum sweep sweep)
+{
+	struct smbdirect_conn *conn = region->conn;
+
+	lockdep_assert_held(&conn->lock);
+	if (sweep == SWEEP_ALL)
+		return false;
+	if (conn->quirks->touches_mr_late &&
+	    !smbdirect_share_has_passed(&conn->regions->share, region->place))
+		return true;
+	return region->reserve || (region->used && sweep == SWEEP_UNUSED);
+}
+
 static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
 {
 	struct smbdirect_region *region, *next;
@@ -277,8 +298,7 @@ static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
 	for (size = 0; size < SMBDIRECT_MR_SIZES; size++) {
 		guard(spinlock_irq)(&conn->lock);
 		list_for_each_entry_safe(region, next, &conn->mrs->free[size], free_node) {
-			kept = (region->reserve && sweep != SWEEP_ALL) ||
-			       (region->used && sweep == SWEEP_UNUSED);
+			kept = is_kept(region, sweep);
 			region->used = false;
 			if (kept)
 				continue;

@@ -275,6 +275,8 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 
 	params->recv_credits = cap->max_recv_wr - SMBDIRECT_SPARE_RECEIVES - 1;
 	params->max_region_pages = min_t(u32, attrs->max_fast_reg_page_list_len, MAX_REGION_PAGES);
+	params->max_region_pages = min_not_zero(params->max_region_pages,
+						conn->quirks->max_mr_pages);
 	params->initiator_depth = min_t(u32, params->initiator_depth,
 					attrs->max_qp_init_rd_atom);
 	params->responder_resources = min_t(u32, params->responder_resources,

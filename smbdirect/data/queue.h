@@ -48,6 +48,12 @@ static inline u32 smbdirect_share_room(const struct smbdirect_share *share)
 	return share->size - (share->head - share->tail);
 }
 
+/* Has the WR at @place, or a later one, been seen to complete? */
+static inline bool smbdirect_share_has_passed(const struct smbdirect_share *share, u32 place)
+{
+	return share->head - place >= share->head - share->tail;
+}
+
 /* Counts one WR. A full share always has a signalled one in flight. */
 static inline void smbdirect_share_take(struct smbdirect_conn *conn,
 					struct smbdirect_share *share,

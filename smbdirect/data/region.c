@@ -93,10 +93,8 @@ static u32 count_region_wr(struct smbdirect_conn *conn, struct ib_send_wr *wr, b
 
 static bool has_completed(const struct smbdirect_conn *conn, u32 place)
 {
-	const struct smbdirect_share *share = &conn->regions->share;
-
 	lockdep_assert_held(&conn->lock);
-	return share->head - place >= share->head - share->tail;
+	return smbdirect_share_has_passed(&conn->regions->share, place);
 }
 
 /*
@@ -125,7 +123,8 @@ static int post_reg_mr(struct smbdirect_region *region, u32 old_rkey, bool busy)
 		count_region_wr(conn, first, false);
 	}
 	region->place = count_region_wr(conn, &region->reg_wr.wr,
-					quirks->replays_reg_mr || quirks->lacks_local_inv);
+					quirks->replays_reg_mr || quirks->lacks_local_inv ||
+					quirks->touches_mr_late);
 	return smbdirect_queue_post_send(conn, first);
 }
 

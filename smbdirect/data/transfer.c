@@ -275,6 +275,36 @@ static int post_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 	return smbdirect_queue_post_send(conn, first);
 }
 
+/*
+ * rdma_rw has refused @op with @error. Returns 0 to try again with less, MUST_WAIT
+ * to try @op again when another has ended, or else the error.
+ */
+static int back_out_op(struct smbdirect_transfer *t, struct smbdirect_op *op, int error)
+{
+	struct smbdirect_conn *conn = t->conn;
+	struct smbdirect_transfers *left = conn->transfers;
+
+	guard(spinlock_irq)(&conn->lock);
+	unreserve_op(t, op);
+	if (op->nents > 1 && (error == -ENOMEM || (error == -EINVAL && op->uses_mr))) {
+		/* One entry may need no memory. An MR ends at a gap, and we are not told where. */
+		t->max_pages = op->nents / 2;
+		error = 0;
+	} else if (error == -EIO && op->length > PAGE_SIZE) {
+		/* Where DMA is bounced, this says that the bounce space is full. */
+		t->max_pages = PFN_UP(op->length) / 2;
+		error = 0;
+	} else if (error == -EIO && left->wrs < conn->queue->transfer_wrs && !conn->error) {
+		/* At the front, or those who wait would wake each other in turn. */
+		list_add(&t->waiting_node, &left->waiting);
+		smbdirect_wait_begins(conn, SMBDIRECT_WAIT_TRANSFER);
+		t->next = op;
+		return MUST_WAIT;
+	}
+	free_op(t, op);
+	return error;
+}
+
 /* Starts one operation at the front of the piece, and takes that off it. */
 static int start_op(struct smbdirect_transfer *t)
 {
@@ -292,24 +322,12 @@ static int start_op(struct smbdirect_transfer *t)
 	t->next = NULL;
 	ret = rdma_rw_ctx_init(&op->ctx, conn->qp, conn->cm_id->port_num, op->sg, op->nents,
 			       0, t->piece.address, t->piece.token, t->dir);
-	if (ret >= 0) {
-		t->iter = t->rest;
-		t->piece.address += op->length;
-		t->piece.length -= op->length;
-		return post_op(t, op);
-	}
-	/*
-	 * An MR ends at a gap, and rdma_rw does not say where; and for one entry it
-	 * may need no memory. So try again with less.
-	 */
-	if (op->nents > 1 && (ret == -ENOMEM || (ret == -EINVAL && op->uses_mr))) {
-		t->max_pages = op->nents / 2;
-		ret = 0;
-	}
-	scoped_guard(spinlock_irq, &conn->lock)
-		unreserve_op(t, op);
-	free_op(t, op);
-	return ret;
+	if (ret < 0)
+		return back_out_op(t, op, ret);
+	t->iter = t->rest;
+	t->piece.address += op->length;
+	t->piece.length -= op->length;
+	return post_op(t, op);
 }
 
 static bool has_more(struct smbdirect_transfer *t)

@@ -266,6 +266,17 @@ static void note_rejection(struct smbdirect_conn *conn, int status)
 			       rdma_reject_msg(conn->cm_id, status));
 }
 
+static void note_unreachable(struct smbdirect_conn *conn, const struct rdma_cm_event *event)
+{
+	/* Once it is up, a RoCE client hears this only if its neighbour entry has changed. */
+	if (event->event == RDMA_CM_EVENT_UNREACHABLE && !conn->passive &&
+	    conn->cm_events & BIT(RDMA_CM_EVENT_ESTABLISHED))
+		smbdirect_fail(conn, -EHOSTUNREACH, SMBDIRECT_CAUSE_DEVICE_REMOVED,
+			       "the peer's MAC address changed, as after a failover or a migration");
+	else
+		smbdirect_route_fail(conn, event->status < 0 ? event->status : -EHOSTUNREACH);
+}
+
 /* Always returns 0: only the teardown destroys the id. */
 int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
@@ -287,8 +298,7 @@ int smbdirect_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
-		smbdirect_route_fail(conn, event->status < 0 ? event->status :
-							       -EHOSTUNREACH);
+		note_unreachable(conn, event);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 		note_rejection(conn, event->status);
