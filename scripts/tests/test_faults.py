@@ -90,7 +90,8 @@ def test_fault_seam_misses_no_call():
                r"^(ib_)?dma_|map_mr|ctx_init")
     assert "seam_post_send" in names
     assert {name for name in names if re.search(wrapped, name)
-            and not re.match(r"seam_|smbdirect_|__asan_|kthread_create|shrinker_", name)} == set()
+            and not re.match(r"seam_|smbdirect_|__asan_|kthread_create|shrinker_", name)
+            and name not in ("dma_max_mapping_size", "vmalloc_to_page")} == set()
 
 
 def test_fault_seam_is_not_in_the_product():

@@ -165,6 +165,7 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 		     enum dma_data_direction dir)
 {
 	struct smbdirect_conn *conn = region->conn;
+	u32 pages = pages_of(conn, region->size);
 	struct ib_mr *mr = region->mr;
 	struct iov_iter rest;
 	u32 length = U32_MAX;
@@ -173,8 +174,7 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 
 	for (;;) {
 		rest = *iter;
-		nents = smbdirect_sg_fill(conn, &rest, region->sg,
-					  pages_of(conn, region->size), &length);
+		nents = smbdirect_sg_fill(conn, &rest, region->sg, pages, pages, &length);
 		if (nents < 0)
 			return nents;
 

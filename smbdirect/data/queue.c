@@ -26,8 +26,7 @@
 /* Larger entries would spread every request over more cache lines. */
 #define MAX_SGE			16U
 
-/* Within what a bounce buffer, or any IOMMU, maps in one piece. */
-#define MAX_SEGMENT		SZ_128K
+#define MAX_SEGMENT		SZ_1M
 
 #define PROBE_OVERDUE		(3 * HZ)
 #define LONG_ROUND_TRIP_NS	(200 * NSEC_PER_MSEC)
@@ -271,6 +270,10 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 
 	*cap = plan_queues(conn->device, &conn->options, queue);
 	queue->max_segment = min_t(u32, ib_dma_max_seg_size(conn->device), MAX_SEGMENT);
+	/* A bounce buffer holds less. */
+	if (!ib_uses_virt_dma(conn->device))
+		queue->max_segment = min_t(size_t, queue->max_segment,
+					   dma_max_mapping_size(conn->device->dma_device));
 	queue->max_segment = max_t(u32, queue->max_segment & PAGE_MASK, PAGE_SIZE);
 
 	params->recv_credits = cap->max_recv_wr - SMBDIRECT_SPARE_RECEIVES - 1;

@@ -219,31 +219,44 @@ static void reap_ops(struct smbdirect_transfer *t)
 		smbdirect_latency_note(&conn->stats.transfer_latency, t->began_ns);
 }
 
-/* Makes @t->next. With no memory, it has to wait for the transfer's own operation. */
-static int build_op(struct smbdirect_transfer *t)
+static int fill_op(struct smbdirect_transfer *t, struct smbdirect_op *op, struct scatterlist *sg,
+		   u32 entries)
 {
-	u32 pages = min_t(u32, DIV_ROUND_UP(t->piece.length, PAGE_SIZE) + 1, t->max_pages);
-	struct smbdirect_op *op = NULL;
-	struct scatterlist *sg;
-
-	while (pages > SMBDIRECT_OWN_OP_PAGES || t->own_op.transfer) {
-		op = kmalloc(sizeof(*op) + pages * sizeof(*sg), GFP_KERNEL | __GFP_NOWARN);
-		if (op)
-			break;
-		if (pages <= SMBDIRECT_OWN_OP_PAGES)
-			return MUST_WAIT;
-		pages /= 2;
-		t->max_pages = pages;
-	}
-	sg = op ? (struct scatterlist *)(op + 1) : t->own_sg;
-	op = op ?: &t->own_op;
 	*op = (struct smbdirect_op) {
 		.transfer = t, .length = t->piece.length, .sg = sg, .cqe.done = op_done,
 	};
 	t->next = op;
 	t->rest = t->iter;
-	op->nents = smbdirect_sg_fill(t->conn, &t->rest, sg, pages, &op->length);
+	op->nents = smbdirect_sg_fill(t->conn, &t->rest, sg, entries, t->max_pages, &op->length);
 	return min(op->nents, 0);
+}
+
+/* Makes @t->next. With no memory, it has to wait for the transfer's own operation. */
+static int build_op(struct smbdirect_transfer *t)
+{
+	u32 entries = min_t(u32, DIV_ROUND_UP(t->piece.length, PAGE_SIZE) + 1, t->max_pages);
+	struct smbdirect_op *own = &t->own_op, *op;
+	bool own_is_free = !own->transfer;
+	int ret;
+
+	if (own_is_free) {
+		ret = fill_op(t, own, t->own_sg, SMBDIRECT_OWN_OP_ENTRIES);
+		if (ret || own->length == t->piece.length ||
+		    own->nents < SMBDIRECT_OWN_OP_ENTRIES || entries <= SMBDIRECT_OWN_OP_ENTRIES)
+			return ret;
+	}
+	for (;;) {
+		op = kmalloc(sizeof(*op) + entries * sizeof(*op->sg), GFP_KERNEL | __GFP_NOWARN);
+		if (op)
+			break;
+		if (entries <= SMBDIRECT_OWN_OP_ENTRIES)
+			return own_is_free ? 0 : MUST_WAIT;
+		entries /= 2;
+		t->max_pages = entries;
+	}
+	if (own_is_free)
+		free_op(t, own);
+	return fill_op(t, op, (struct scatterlist *)(op + 1), entries);
 }
 
 static int post_op(struct smbdirect_transfer *t, struct smbdirect_op *op)

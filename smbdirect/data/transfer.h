@@ -37,8 +37,8 @@ struct smbdirect_op {
 	struct rdma_rw_ctx ctx;
 };
 
-/* One page at any alignment. */
-#define SMBDIRECT_OWN_OP_PAGES	2
+/* Enough for one page at any alignment, and for contiguous memory. */
+#define SMBDIRECT_OWN_OP_ENTRIES	2
 
 /* Its driver's alone, but for @waiting_node, which is under conn->lock. */
 struct smbdirect_transfer {
@@ -59,9 +59,9 @@ struct smbdirect_transfer {
 	struct smbdirect_op *next;	/* built, and not yet posted */
 	struct list_head ops;		/* posted, and not yet reaped */
 	struct list_head waiting_node;
-	/* For a short transfer, and for any when memory has run out. */
+	/* For a transfer of few entries, and for any when memory has run out. */
 	struct smbdirect_op own_op;
-	struct scatterlist own_sg[SMBDIRECT_OWN_OP_PAGES];
+	struct scatterlist own_sg[SMBDIRECT_OWN_OP_ENTRIES];
 };
 
 void smbdirect_transfers_init(struct smbdirect_conn *conn);

@@ -53,20 +53,6 @@ static void *shadow_at(u64 addr)
 	return ib_virt_dma_to_ptr(addr);
 }
 
-/* As in Linux 6.18 and early 6.12: a kvec's first page gets the length of all of it. */
-ssize_t seam_extract_iter_to_sg(struct iov_iter *iter, size_t most, struct sg_table *table,
-				unsigned int entries, iov_iter_extraction_t flags)
-{
-	ssize_t whole = iov_iter_is_kvec(iter) ? min(most, iov_iter_single_seg_count(iter)) : 0;
-	ssize_t ret = extract_iter_to_sg(iter, most, table, entries, flags);
-
-	if (ret <= 0 || ret >= whole)
-		return ret;
-	iov_iter_advance(iter, whole - ret);
-	table->sgl->length = whole;
-	return whole;
-}
-
 u64 seam_map_single(struct ib_device *device, void *data, size_t size,
 		    enum dma_data_direction dir)
 {

@@ -56,7 +56,6 @@ DEFINE_FREE(seam_kfree, void *, if (!IS_ERR_OR_NULL(_T)) seam_kfree(_T))
 #define ib_alloc_mr			seam_alloc_mr
 #define ib_dereg_mr			seam_dereg_mr
 
-#define extract_iter_to_sg		seam_extract_iter_to_sg
 #define ib_dma_map_single		seam_map_single
 #define ib_dma_mapping_error(dev, addr)	((void)(dev), (addr) == DMA_MAPPING_ERROR)
 #define ib_dma_unmap_single		seam_unmap_single

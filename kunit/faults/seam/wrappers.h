@@ -46,8 +46,6 @@ struct ib_mr *seam_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 pages);
 int seam_dereg_mr(struct ib_mr *mr);
 
 /* dma.c */
-ssize_t seam_extract_iter_to_sg(struct iov_iter *iter, size_t most, struct sg_table *table,
-				unsigned int entries, iov_iter_extraction_t flags);
 u64 seam_map_single(struct ib_device *device, void *data, size_t size,
 		    enum dma_data_direction dir);
 void seam_unmap_single(struct ib_device *device, u64 addr, size_t size,
