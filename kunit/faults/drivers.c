@@ -157,7 +157,73 @@ static void moved_peer_is_not_blamed_on_a_firewall(struct kunit *test)
 	KUNIT_EXPECT_NOT_NULL_MSG(test, strstr(reason, "MAC address"), "%s", reason);
 }
 
+static const struct inline_case {
+	const char *desc;
+	enum rdma_driver_id driver;
+	u32 most;
+} inline_cases[] = {
+	{ "what 16 scatter entries leave room for", RDMA_DRIVER_MLX5, 252 },
+	{ "bnxt_re takes less than its QP reports", RDMA_DRIVER_BNXT_RE, 96 },
+	{ "mlx4 grants none", RDMA_DRIVER_MLX4 },
+	{ "a driver refuses the QP", SEAM_DRIVER_WITHOUT_INLINE },
+};
+
+KUNIT_ARRAY_PARAM_DESC(inline, inline_cases, desc);
+
+static void sends_are_inline_if_they_fit(struct kunit *test)
+{
+	const struct inline_case *c = test->param_value;
+	struct fx_pair pair;
+	u32 length;
+	int before;
+
+	pose_as(test, c->driver);
+	pair = fx_pair(test, NULL, NULL);
+	for (length = 1; length < 300; length++) {
+		/* The answer carries the credit back, so that no empty message is sent. */
+		KUNIT_ASSERT_EQ(test, fx_send(pair.server, 1000, 0), 0);
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.client, 1000, 0), 0);
+		before = seam_count(SEAM_INLINE_SENDS);
+		KUNIT_ASSERT_EQ(test, fx_send(pair.client, length, length), 0);
+		KUNIT_ASSERT_EQ(test, fx_recv(pair.server, length, length), 0);
+		KUNIT_ASSERT_EQ_MSG(test, seam_count(SEAM_INLINE_SENDS) - before,
+				    24 + length <= c->most, "%u bytes", length);
+	}
+}
+
+/* The REG_MR waits for a Send to share its doorbell, and would then make the rkey valid. */
+static void invalidation_ahead_of_the_registration_does_not_count(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, &small, &small);
+	struct fx_buffer *remote = fx_buffer(test, NULL, SZ_4K, OLD);
+	struct fx_region region;
+
+	fx_ping(test, pair.client, pair.server);
+	region = fx_register(test, pair.client, remote, READ_WRITE);
+	invalidate_remotely(test, &pair, &region);
+	fx_ping(test, pair.client, pair.server);
+	KUNIT_EXPECT_LT(test, fx_write(pair.server, fx_buffer(test, NULL, SZ_4K, NEW), &region), 0);
+	KUNIT_EXPECT_TRUE(test, fx_buffer_is(remote, OLD));
+}
+
+/* Or the timer would take a signalled one for a WR that is stuck. */
+static void write_that_no_message_follows_still_leaves(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_region region = fx_register(test, pair.client,
+					      fx_buffer(test, NULL, SZ_4K, OLD), READ_WRITE);
+	struct iov_iter iter = fx_iter(fx_buffer(test, NULL, SZ_4K, NEW), ITER_SOURCE);
+
+	fx_ping(test, pair.client, pair.server);
+	KUNIT_ASSERT_EQ(test, smbdirect_conn_rdma_write_behind(pair.server, &iter, region.descs, 1,
+							       0), 0);
+	fx_wait_until(test, !fx_stat(pair.server, sends_pending));
+}
+
 static struct kunit_case driver_cases[] = {
+	KUNIT_CASE(write_that_no_message_follows_still_leaves),
+	KUNIT_CASE_PARAM(sends_are_inline_if_they_fit, inline_gen_params),
+	KUNIT_CASE(invalidation_ahead_of_the_registration_does_not_count),
 	KUNIT_CASE(qedr_mr_outlasts_its_registration),
 	KUNIT_CASE_PARAM(hns_failure_to_map_is_no_success, map_failure_gen_params),
 	KUNIT_CASE(irdma_mrs_have_one_level),

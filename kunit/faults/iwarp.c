@@ -142,7 +142,43 @@ static void unanswered_read_is_flushed(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, seam_count(SEAM_UNFLUSHED), 0);
 }
 
+static int connect_with_unequal_depths(void *arg)
+{
+	struct smbdirect_options options = small;
+	struct sockaddr **peer = arg;
+	struct smbdirect_conn *conn;
+	int depths;
+
+	options.initiator_depth = 16;
+	options.responder_resources = 2;
+	conn = smbdirect_conn_connect(&init_net, NULL, *peer, &options);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+	depths = smbdirect_conn_params(conn)->responder_resources << 8 |
+		 smbdirect_conn_params(conn)->initiator_depth;
+	smbdirect_conn_close(conn);
+	return depths;
+}
+
+static void cxgb4_client_keeps_unequal_depths(struct kunit *test)
+{
+	struct sockaddr *peer = fx_address(test);
+	enum rdma_driver_id real;
+	struct fx_worker *client;
+
+	fx_listen(test, &small);
+	/* Only the client poses, since the listener needs siw's quirks. */
+	real = pose_as(test, RDMA_DRIVER_CXGB4);
+	seam_stall(SEAM_CONNECT, SEAM_OTHERS, 1);
+	client = fx_spawn(test, connect_with_unequal_depths, &peer, sizeof(peer));
+	fx_wait_until(test, seam_caught());
+	pose_as(test, real);
+	seam_disarm();
+	KUNIT_EXPECT_EQ(test, fx_join(test, client), 2 << 8 | 16);
+}
+
 static struct kunit_case iwarp_cases[] = {
+	KUNIT_CASE(cxgb4_client_keeps_unequal_depths),
 	KUNIT_CASE(overlooked_request_is_answered),
 	KUNIT_CASE(unanswered_read_is_flushed),
 	{}

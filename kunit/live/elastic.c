@@ -74,6 +74,9 @@ static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kuni
 	schedule_timeout_uninterruptible(FX_MOMENT);
 	KUNIT_EXPECT_LE(test, fx_stat(pair.server, sent_empty), empties + 1);
 	fx_ping(test, pair.client, pair.server);
+	/* A card's MRs are dear to make, and stay for minutes. */
+	if (fx_on_model_card(test))
+		client.regions_free = fx_stat(pair.client, regions_free);
 	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
 	burst(test, &pair, 8);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);

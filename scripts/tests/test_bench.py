@@ -51,8 +51,8 @@ def test_bench_counts_on_the_model_card_meet_their_targets():
     with rig.booted(rig.build(), plan.SETUPS["counts"]) as card:
         card.use(plan.OURS)
         found = counts.per_operation(card) | {"mrs": counts.mrs_after_idling(card)}
-        targets = plan.FIGURES["counts"]
-        assert {name: found[name] for name in targets if not targets[name].allows(found[name])} == {}
+        assert {name: found[name] for name, target in plan.FIGURES["counts"].items()
+                if not target.allows(found[name])} == {}
 
         # A linear megabyte is one entry in one WR, and the server needs no MR for it.
         for name, kind in (("write-alone", "write"), ("read-alone", "read")):

@@ -7,6 +7,16 @@ static const struct {
 	enum rdma_driver_id driver;
 	struct smbdirect_quirks quirks;
 } drivers[] = {
+	{ RDMA_DRIVER_BNXT_RE, {
+		/* bnxt_re_copy_inline_data() takes less than a new QP reports. */
+		.max_inline = 96,
+		/* The driver padded such WRs for the first cards, and no longer does. */
+		.needs_an_sge = true,
+	} },
+	{ RDMA_DRIVER_CXGB4, {
+		/* connect_reply_upcall() swaps them, where siw and irdma do not. */
+		.reports_peer_depths = true,
+	} },
 	{ RDMA_DRIVER_HNS, {
 		/* set_rc_opcode() refuses it. */
 		.lacks_local_inv = true,
@@ -14,6 +24,8 @@ static const struct {
 	{ RDMA_DRIVER_IRDMA, {
 		/* irdma_get_pble() may give it two levels, and its REG_MR describes one. */
 		.max_mr_pages = 512,
+		/* The oldest cards' limit. A QP that asks for more is refused. */
+		.max_inline = 48,
 	} },
 	{ RDMA_DRIVER_OCRDMA, {
 		/* ocrdma_build_reg() subtracts the first page's bus address from it. */
@@ -34,6 +46,7 @@ static const struct {
 		.max_write_pages = 32,
 		/* It builds all of a Read's packets before it delivers one. */
 		.max_read_pages = 16,
+		.cheap_mrs = true,
 	} },
 	{ RDMA_DRIVER_SIW, {
 		/* It finishes a Read response, and takes an rkey ahead of its REG_MR. */
@@ -49,6 +62,9 @@ static const struct {
 		/* siw_connect() uses a blocking socket, from sock_create(). */
 		.connect_blocks = true,
 		.uses_task_netns = true,
+		.cheap_mrs = true,
+		/* siw_activate_tx() fails the QP for an inline Send with Invalidate. */
+		.breaks_on_inline = true,
 	} },
 };
 
@@ -80,6 +96,9 @@ void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *qu
 		NAMED(uses_task_netns), NAMED(ack_timeout),
 		NAMED(max_write_pages), NAMED(max_read_pages),
 		NAMED(touches_mr_late), NAMED(max_mr_pages),
+		NAMED(reports_peer_depths), NAMED(needs_an_sge),
+		NAMED(cheap_mrs), NAMED(max_inline),
+		NAMED(breaks_on_inline),
 	};
 	unsigned int i, shown = 0;
 

@@ -29,8 +29,18 @@ struct smbdirect_quirks {
 	bool overlooks_first_message;
 	/* rdma_connect() sleeps for as long as TCP tries. */
 	bool connect_blocks;
+	/* The event for an iWARP reply has the peer's read depths, as on InfiniBand. */
+	bool reports_peer_depths;
+	/* It may refuse a WR that has no scatter entry, even for no bytes. */
+	bool needs_an_sge;
 	/* Its sockets are opened in the calling task's network namespace. */
 	bool uses_task_netns;
+	/* An MR costs no firmware command, so an unused one is not worth keeping. */
+	bool cheap_mrs;
+	/* It accepts inline Sends that it cannot carry out. */
+	bool breaks_on_inline;
+	/* Its limit for inline data, which no attribute gives. 0 if the QP can be believed. */
+	u8 max_inline;
 	/* For rdma_set_ack_timeout(); 0 leaves it to the subnet manager. */
 	u8 ack_timeout;
 	/* Larger MRs can go wrong, whatever the device's attributes say. 0 for no limit. */

@@ -2,8 +2,9 @@
 /*
  * A short RDMA Write that nobody waits for, which saves its response a round trip.
  *
- * The bytes are copied into a slot, and posted at once on the QP that any later
- * Send takes. If the Write fails, the QP does, so that Send is never delivered.
+ * The bytes are copied into a slot, and go to the device with the next post, which
+ * is usually that response. If the Write fails, the QP does, so no later Send is
+ * delivered.
  */
 
 #include "../core/trace.h"
@@ -11,6 +12,19 @@
 #include "send.h"
 #include "sg.h"
 #include "slots.h"
+
+/*
+ * A Write is signalled when half of the pool is used, and that costs an interrupt.
+ * While those come this close together, the pool grows, up to BUSY_SLOTS.
+ */
+#define CLOSE_NS	(250 * NSEC_PER_USEC)
+#define BUSY_SLOTS	16
+
+static void note_signal(struct smbdirect_pool *pool, u64 now)
+{
+	pool->hurried = now - pool->signalled_ns < CLOSE_NS && pool->owned < BUSY_SLOTS;
+	pool->signalled_ns = now;
+}
 
 /* Returns -EAGAIN, with nothing done, if there is no slot. */
 static int post_copy(struct smbdirect_conn *conn, struct iov_iter *from,
@@ -20,7 +34,8 @@ static int post_copy(struct smbdirect_conn *conn, struct iov_iter *from,
 	struct smbdirect_slot *slot;
 
 	guard(spinlock_irq)(&conn->lock);
-	smbdirect_slots_grow(conn, pool, 1);
+	smbdirect_slots_grow(conn, pool, pool->hurried ? pool->nr_free + 1 : 1);
+	pool->hurried = false;
 	/* The last place is for the response. */
 	if (conn->error || !smbdirect_slots_room(conn, pool) ||
 	    smbdirect_share_room(&conn->slots->share) < conn->slots->taken + 2)
@@ -44,8 +59,11 @@ static int post_copy(struct smbdirect_conn *conn, struct iov_iter *from,
 	slot->wr.remote_addr = piece->address;
 	slot->wr.rkey = piece->token;
 	smbdirect_slot_commit(conn, slot, piece->length, true, false);
+	if (slot->wr.wr.send_flags & IB_SEND_SIGNALED)
+		note_signal(pool, slot->posted_ns);
 	conn->stats.rdma_write_bytes += piece->length;
-	return smbdirect_queue_post_send(conn, &slot->wr.wr);
+	smbdirect_queue_defer(conn, &slot->wr.wr);
+	return 0;
 }
 
 int smbdirect_conn_rdma_write_behind(struct smbdirect_conn *conn, struct iov_iter *from,

@@ -18,6 +18,10 @@
 #define FLOOR_LARGEST	2
 #define FLOOR_PASSIVE	2
 
+/* How long an unused MR stays. A card's firmware would make each anew in the I/O path. */
+#define KEEP		(300 * HZ)
+#define KEEP_CHEAP	(5 * HZ)
+
 /* One more, for a buffer that starts within a page. */
 static u32 pages_of(const struct smbdirect_conn *conn, u8 size)
 {
@@ -152,7 +156,7 @@ struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, size_
 		return ERR_PTR(-ENOMEM);
 	}
 	region->next = NULL;
-	region->used = true;
+	region->used_at = jiffies;
 	hash_add(conn->mrs->used, &region->used_node, hash_of(region->mr->rkey));
 	return region;
 }
@@ -278,6 +282,7 @@ enum sweep { SWEEP_UNUSED, SWEEP_GROWTH, SWEEP_ALL };
 static bool is_kept(const struct smbdirect_region *region, enum sweep sweep)
 {
 	struct smbdirect_conn *conn = region->conn;
+	unsigned long keep = conn->quirks->cheap_mrs ? KEEP_CHEAP : KEEP;
 
 	lockdep_assert_held(&conn->lock);
 	if (sweep == SWEEP_ALL)
@@ -285,22 +290,20 @@ static bool is_kept(const struct smbdirect_region *region, enum sweep sweep)
 	if (conn->quirks->touches_mr_late &&
 	    !smbdirect_share_has_passed(&conn->regions->share, region->place))
 		return true;
-	return region->reserve || (region->used && sweep == SWEEP_UNUSED);
+	return region->reserve ||
+	       (sweep == SWEEP_UNUSED && time_before(jiffies, region->used_at + keep));
 }
 
 static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
 {
 	struct smbdirect_region *region, *next;
 	LIST_HEAD(swept);
-	bool kept;
 	u8 size;
 
 	for (size = 0; size < SMBDIRECT_MR_SIZES; size++) {
 		guard(spinlock_irq)(&conn->lock);
 		list_for_each_entry_safe(region, next, &conn->mrs->free[size], free_node) {
-			kept = is_kept(region, sweep);
-			region->used = false;
-			if (kept)
+			if (is_kept(region, sweep))
 				continue;
 			list_move(&region->free_node, &swept);
 			conn->stats.regions_free--;
@@ -313,7 +316,7 @@ static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
 	}
 }
 
-/* As a user. Frees those that were not used since the last trim or, if @all, any. */
+/* As a user. Frees those that have long been unused or, if @all, any. */
 void smbdirect_mrs_trim(struct smbdirect_conn *conn, bool all)
 {
 	sweep_free(conn, all ? SWEEP_GROWTH : SWEEP_UNUSED);

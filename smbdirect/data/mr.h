@@ -18,10 +18,11 @@ struct smbdirect_region {
 	struct ib_mr *mr;		/* NULL once destroyed to lock the peer out */
 	u8 size;
 	bool reserve;			/* made in advance, and never trimmed */
-	bool used;			/* since the last trim */
 	bool valid;			/* registered, and not heard to be invalid */
 	bool exposed;			/* needs a LOCAL_INV */
+	unsigned long used_at;		/* in jiffies */
 	u32 place;			/* of its REG_MR, in the share */
+	u32 batch;			/* the queue's count, when that was deferred */
 	enum dma_data_direction dir;
 	int nents;			/* mapped for DMA unless 0 */
 	struct scatterlist *sg;

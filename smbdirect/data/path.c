@@ -82,6 +82,7 @@ bool smbdirect_path_confirm(struct smbdirect_conn *conn, u64 payloads)
 	if (smbdirect_path_delivered(conn).payloads >= payloads)
 		return true;
 	smbdirect_path_probe(conn);
+	smbdirect_queue_ring(conn);
 	return false;
 }
 

@@ -168,36 +168,61 @@ int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struc
 	return unlikely(ret) ? post_failed(conn, ret) : 0;
 }
 
-/* Once regions are in use, @wr has to stay where it is until it has completed. */
-int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+/*
+ * Has @wr go to the device with the next post, which saves it a doorbell. Whoever
+ * is about to wait for it calls smbdirect_queue_ring(), and so does the timer.
+ */
+void smbdirect_queue_defer(struct smbdirect_conn *conn, struct ib_send_wr *wr)
 {
 	struct smbdirect_queue *queue = conn->queue;
 
 	lockdep_assert_held(&conn->lock);
-	if (likely(!queue->held_end))
-		return smbdirect_queue_post_on(conn, conn->qp, wr);
-
-	*queue->held_end = wr;
+	smbdirect_conn_watch(conn);
+	if (queue->deferred)
+		queue->last_deferred->next = wr;
+	else
+		queue->deferred = wr;
 	while (wr->next)
 		wr = wr->next;
-	queue->held_end = &wr->next;
-	return 0;
+	queue->last_deferred = wr;
 }
 
-/* Collects what is posted to the send queue, until smbdirect_queue_resume(). */
+/* Posts what has been deferred, unless the queue is held. */
+int smbdirect_queue_ring(struct smbdirect_conn *conn)
+{
+	struct smbdirect_queue *queue = conn->queue;
+	struct ib_send_wr *first = queue->deferred;
+
+	lockdep_assert_held(&conn->lock);
+	if (!first || queue->held || !smbdirect_may_post(conn))
+		return 0;
+	queue->deferred = NULL;
+	queue->batches++;
+	return smbdirect_queue_post_on(conn, conn->qp, first);
+}
+
+/* Once regions are in use, @wr has to stay where it is until it has completed. */
+int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+{
+	lockdep_assert_held(&conn->lock);
+	if (!conn->queue->deferred && !conn->queue->held)
+		return smbdirect_queue_post_on(conn, conn->qp, wr);
+	smbdirect_queue_defer(conn, wr);
+	return smbdirect_queue_ring(conn);
+}
+
+/* Keeps every WR from the send queue, until smbdirect_queue_resume(). */
 void smbdirect_queue_hold(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	conn->queue->held = NULL;
-	conn->queue->held_end = &conn->queue->held;
+	conn->queue->held = true;
 }
 
 void smbdirect_queue_resume(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	conn->queue->held_end = NULL;
-	if (conn->queue->held && smbdirect_may_post(conn))
-		smbdirect_queue_post_on(conn, conn->qp, conn->queue->held);
+	conn->queue->held = false;
+	smbdirect_queue_ring(conn);
 }
 
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr)
@@ -306,6 +331,28 @@ void smbdirect_queue_free_cq(struct ib_cq *cq)
 	ib_free_cq(cq);
 }
 
+/*
+ * No attribute says how much inline data a device takes. Ask for what the scatter
+ * entries have room for, less a length, so that the queue grows no larger.
+ */
+static int create_qp(struct smbdirect_conn *conn, struct ib_qp_init_attr *plain)
+{
+	u32 wanted = plain->cap.max_send_sge * sizeof(struct ib_sge) - sizeof(u32);
+	struct ib_qp_init_attr attr = *plain;
+	int ret;
+
+	wanted = min_not_zero(wanted, (u32)conn->quirks->max_inline);
+	if (conn->quirks->breaks_on_inline)
+		wanted = 0;
+	attr.cap.max_inline_data = wanted;
+	ret = rdma_create_qp(conn->cm_id, conn->pd, &attr);
+	if (!ret)
+		conn->queue->max_inline = min(wanted, attr.cap.max_inline_data);
+	else if (wanted && ret != -ENOMEM)
+		ret = rdma_create_qp(conn->cm_id, conn->pd, plain);
+	return ret;
+}
+
 /* As every step of setting up, this ends the connection if it fails. */
 int smbdirect_queue_create(struct smbdirect_conn *conn)
 {
@@ -339,7 +386,7 @@ int smbdirect_queue_create(struct smbdirect_conn *conn)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	ret = rdma_create_qp(conn->cm_id, pd, &attr);
+	ret = create_qp(conn, &attr);
 	if (ret)
 		return smbdirect_fail_local(conn, ret, "create a queue pair");
 	conn->qp = conn->cm_id->qp;

@@ -13,6 +13,7 @@ struct smbdirect_queue {
 	u32 transfer_wrs;
 	u32 rw_contexts;
 	u32 max_segment;		/* bytes in one scatter entry; whole pages */
+	u32 max_inline;			/* bytes of a Send that go in the WR itself */
 	bool splits_buffers;		/* a Send and a receive take two entries */
 	size_t cost;			/* charged to the budget */
 
@@ -22,8 +23,9 @@ struct smbdirect_queue {
 	unsigned long probed_at;	/* 0 unless the path's probe is posted */
 	u32 least_trip_us;		/* since the path's last tick; or 0 */
 	u64 iovas;			/* handed out */
-	struct ib_send_wr *held;
-	struct ib_send_wr **held_end;	/* NULL unless WRs are being held back */
+	struct ib_send_wr *deferred, *last_deferred;	/* for the next doorbell */
+	u32 batches;			/* of deferred WRs that have been posted */
+	bool held;			/* every WR is deferred */
 };
 
 /*
@@ -90,6 +92,8 @@ void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
 void smbdirect_queue_hold(struct smbdirect_conn *conn);
 void smbdirect_queue_resume(struct smbdirect_conn *conn);
 int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struct ib_send_wr *wr);
+void smbdirect_queue_defer(struct smbdirect_conn *conn, struct ib_send_wr *wr);
+int smbdirect_queue_ring(struct smbdirect_conn *conn);
 int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr);
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr);
 

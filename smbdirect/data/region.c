@@ -2,11 +2,11 @@
 /*
  * Opening local memory to the peer, with fast registration WRs.
  *
- * REG_MR is posted at once and not waited for: it is ahead of any Send that
- * carries its rkey. Deregistering posts LOCAL_INV and waits, unless a receive
- * completion has named that very rkey. Once the connection has failed, none of
- * these is posted: the teardown unmaps every region when the QP has gone, and
- * deregistering waits for that and frees what is left.
+ * REG_MR is not waited for. It goes to the device with the next post, which is at
+ * the latest the Send that carries its rkey. Deregistering posts LOCAL_INV and
+ * waits, unless a receive completion has named that very rkey. Once the connection
+ * has failed, none of these is posted: the teardown unmaps every region when the
+ * QP has gone, and deregistering waits for that and frees what is left.
  */
 
 #include <linux/slab.h>
@@ -47,17 +47,27 @@ static int sleep_for_regions(struct smbdirect_conn *conn, long *timeout)
 	int ret;
 
 	lockdep_assert_held(&conn->lock);
+	if (smbdirect_queue_ring(conn))
+		return 0;
 	smbdirect_wait_begins(conn, SMBDIRECT_WAIT_REGION);
 	ret = smbdirect_sleep(conn, &conn->wait, TASK_KILLABLE, timeout);
 	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_REGION);
 	return ret;
 }
 
+/* Sleeps once, for the completion of a WR that may still be deferred. */
+static void wait_for_device(struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (!smbdirect_queue_ring(conn))
+		smbdirect_wait(conn);
+}
+
 static int wait_for_region_room(struct smbdirect_conn *conn, u32 wrs)
 {
 	lockdep_assert_held(&conn->lock);
 	while (!conn->error && smbdirect_share_room(&conn->regions->share) < wrs)
-		smbdirect_wait(conn);
+		wait_for_device(conn);
 	return conn->error;
 }
 
@@ -125,7 +135,9 @@ static int post_reg_mr(struct smbdirect_region *region, u32 old_rkey, bool busy)
 	region->place = count_region_wr(conn, &region->reg_wr.wr,
 					quirks->replays_reg_mr || quirks->lacks_local_inv ||
 					quirks->touches_mr_late);
-	return smbdirect_queue_post_send(conn, first);
+	region->batch = conn->queue->batches;
+	smbdirect_queue_defer(conn, first);
+	return quirks->replays_reg_mr ? smbdirect_queue_ring(conn) : 0;
 }
 
 static int expose_region(struct smbdirect_region *region, unsigned int access,
@@ -172,7 +184,8 @@ static bool stays_invalid(const struct smbdirect_region *region)
 	lockdep_assert_held(&conn->lock);
 	if (conn->quirks->replays_reg_mr)
 		return has_completed(conn, region->place);
-	return !conn->quirks->weak_remote_invalidation;
+	/* A peer that guesses the rkey can invalidate it before the REG_MR has been posted. */
+	return region->batch != conn->queue->batches && !conn->quirks->weak_remote_invalidation;
 }
 
 /* A receive completion says that the device has invalidated @token. */
@@ -193,7 +206,7 @@ static void await_place(struct smbdirect_conn *conn, u32 place)
 {
 	lockdep_assert_held(&conn->lock);
 	while (!conn->error && !has_completed(conn, place))
-		smbdirect_wait(conn);
+		wait_for_device(conn);
 }
 
 /* In place of a LOCAL_INV. Drops the lock. */

@@ -168,7 +168,6 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 	struct ib_send_wr *wr = &slot->wr.wr;
 
 	lockdep_assert_held(&conn->lock);
-	smbdirect_buffer_to_device(conn, &slot->buf, length, DMA_TO_DEVICE);
 	wr->num_sge = smbdirect_buffer_describe(conn, &slot->buf, length, slot->sge);
 	wr->next = NULL;
 
@@ -181,6 +180,13 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 	/* siw would splice it: a segment for each part, and TCP might keep the pages. */
 	signal |= conn->quirks->keeps_unsignalled_pages && length >= PAGE_SIZE;
 	smbdirect_share_take(conn, &slots->share, wr, &slot->mark, signal);
+	if (length <= conn->queue->max_inline && wr->opcode != IB_WR_RDMA_WRITE) {
+		/* The driver copies it from this CPU address, which saves the device a bus read. */
+		slot->sge->addr = (uintptr_t)smbdirect_buffer_start(&slot->buf);
+		wr->send_flags |= IB_SEND_INLINE;
+	} else {
+		smbdirect_buffer_to_device(conn, &slot->buf, length, DMA_TO_DEVICE);
+	}
 	if (wr->send_flags & IB_SEND_SIGNALED) {
 		smbdirect_slots_cover(conn);
 		slot->posted_ns = ktime_get_ns();

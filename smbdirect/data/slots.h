@@ -22,6 +22,8 @@ struct smbdirect_pool {
 	u32 nr_free;
 	u32 least_free;			/* since the last trim */
 	u32 unsignalled;		/* posted since the last signalled WR */
+	u64 signalled_ns;		/* the last of its own; for Writes only, as is @hurried */
+	bool hurried;			/* it should grow by one */
 };
 
 /* One WR and its bytes. */

@@ -21,7 +21,8 @@
  * - Transfer deadline: an asynchronous transfer past its caller's deadline is cut
  *   short. If it is on the wire, the connection ends, since a WR cannot be taken back.
  *
- * The timer also lets a grant interrupt a sender who has paused inside a message.
+ * The timer also lets a grant interrupt a sender who has paused inside a message, and
+ * posts WRs that are still waiting to share a doorbell.
  *
  * Traffic does not move the timer. It leaves counts and time stamps, and each rule
  * works out what is left when the timer fires, and says when to look again.
@@ -179,6 +180,7 @@ static void timer_expired(struct timer_list *alarm)
 			check_negotiation(conn);
 		return;
 	}
+	smbdirect_queue_ring(conn);
 	if (!conn->error)
 		check_keepalive(conn);
 	if (!conn->error)

@@ -217,8 +217,9 @@ static void take_accepted_depths(struct smbdirect_conn *conn,
 	if (conn->params.fabric == SMBDIRECT_FABRIC_IB) {
 		smbdirect_depths_agree(&ours, peer);
 	} else {
-		/* iWARP drivers report the pair the other way round, or not at all. */
-		swap(peer.ird, peer.ord);
+		/* Most iWARP drivers report the pair the other way round, or not at all. */
+		if (!conn->quirks->reports_peer_depths)
+			swap(peer.ird, peer.ord);
 		if (peer.ird || peer.ord)
 			smbdirect_depths_agree(&ours, peer);
 		if (smbdirect_depths_decode(&header, param->private_data,

@@ -12,6 +12,7 @@ struct endpoint {
 	struct mutex lock;	/* one event at a time, real or not */
 	bool closing;
 	bool holding;
+	bool as_cxgb4;
 	struct rdma_cm_event held;
 	u8 private_data[U8_MAX];
 };
@@ -88,6 +89,16 @@ static int on_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		return request_handler(id, event);
 
 	guard(mutex)(&end->lock);
+	/*
+	 * Where siw gives our own depths in a reply's event, cxgb4 gives the peer's.
+	 * That shows only with a server that does not repeat them in its private data.
+	 */
+	if (event->event == RDMA_CM_EVENT_ESTABLISHED && end->as_cxgb4) {
+		swap(event->param.conn.initiator_depth, event->param.conn.responder_resources);
+		event->param.conn.private_data_len = 0;
+	}
+	if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED)
+		end->as_cxgb4 = id->device->ops.driver_id == RDMA_DRIVER_CXGB4;
 	if (!(READ_ONCE(held_sides) & end->side) || event->event != held_event || end->holding)
 		return end->handler(id, event);
 

@@ -138,6 +138,11 @@ void seam_sync_for_device(struct ib_device *device, u64 addr, size_t size,
 }
 EXPORT_SYMBOL_GPL(seam_sync_for_device);
 
+bool seam_is_dma_address(u64 addr)
+{
+	return xa_load(&singles, seam_key(shadow_at(addr)));
+}
+
 /* A request is about to be posted. Returns false if it must not be. */
 bool seam_dma_begin(const struct ib_sge *sge, enum dma_data_direction dir)
 {

@@ -10,6 +10,9 @@
 
 #include <rdma/rdma_cm.h>
 
+/* An id for which the quirks have no entry. */
+#define SEAM_DRIVER_WITHOUT_INLINE	RDMA_DRIVER_NES
+
 enum seam_call {
 	SEAM_ALLOC		= BIT(0),
 	SEAM_CREATE_ID		= BIT(1),
@@ -108,6 +111,7 @@ enum seam_counter {
 	SEAM_SERVER_RECEIVES,	/* completions delivered */
 	SEAM_CREDITS_GRANTED,
 	SEAM_MERGED_ENTRIES,
+	SEAM_INLINE_SENDS,
 	SEAM_UNFLUSHED,		/* signalled requests that outlived the drain */
 	SEAM_PEAK_PERCENT,	/* how full a send queue has been */
 	SEAM_PEAK_SGE,

@@ -29,6 +29,7 @@ struct queue {
 struct pair {
 	struct ib_cq *cq;
 	unsigned int cq_capacity;
+	u32 max_inline;
 	enum seam_side side;
 	spinlock_t delivery;	/* one handler at a time; outside the transport's lock */
 	spinlock_t lock;	/* covers the rest; inside the transport's lock */
@@ -271,6 +272,21 @@ static void audit_entries(const struct ib_device_attr *attrs, const struct ib_se
 	seam_peak(SEAM_PEAK_SGE, wr->num_sge);
 }
 
+static bool takes_inline(const struct pair *pair, const struct ib_qp *qp,
+			 const struct ib_send_wr *wr)
+{
+	u32 most = qp->device->ops.driver_id == RDMA_DRIVER_BNXT_RE ? 96 : U32_MAX;
+
+	if (wr->num_sge != 1 || wr->sg_list->length > min(most, pair->max_inline)) {
+		seam_violated("%u bytes are too many to be inline", wr->sg_list->length);
+		return false;
+	}
+	if (seam_is_dma_address(wr->sg_list->addr))
+		seam_violated("inline data has a DMA address, which the driver cannot read");
+	seam_add(SEAM_INLINE_SENDS, 1);
+	return true;
+}
+
 static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr *wr)
 {
 	struct ib_send_wr *next = wr->next;
@@ -285,7 +301,8 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 	if (wr->opcode == IB_WR_LOCAL_INV && qp->device->ops.driver_id == RDMA_DRIVER_HNS)
 		return -EINVAL;
 	if (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_INV) {
-		if (!begin_buffers(&buffers, wr->sg_list, wr->num_sge, DMA_TO_DEVICE))
+		if (wr->send_flags & IB_SEND_INLINE ? !takes_inline(pair, qp, wr) :
+		    !begin_buffers(&buffers, wr->sg_list, wr->num_sge, DMA_TO_DEVICE))
 			return -EFAULT;
 		audit_message(pair, wr->sg_list);
 	}
@@ -436,10 +453,18 @@ void seam_destroy_lone_qp(struct ib_qp *qp)
 
 int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_attr *attr)
 {
+	struct pair *pair = audit_qp(id->device, attr);
+	enum rdma_driver_id driver = id->device->ops.driver_id;
 	int ret;
 
-	audit_qp(id->device, attr)->side = seam_side_of(id);
+	pair->side = seam_side_of(id);
+	/* One stands for a driver that refuses inline data, and mlx4 grants none. */
+	if (driver == SEAM_DRIVER_WITHOUT_INLINE && attr->cap.max_inline_data)
+		return -EINVAL;
+	if (driver == RDMA_DRIVER_MLX4)
+		attr->cap.max_inline_data = 0;
 	ret = seam_fails(SEAM_CREATE_QUEUE) ? -ENOMEM : rdma_create_qp(id, pd, attr);
+	pair->max_inline = attr->cap.max_inline_data;
 	seam_add(SEAM_QPS, !ret);
 	return ret;
 }

@@ -54,6 +54,7 @@ void seam_sync_for_cpu(struct ib_device *device, u64 addr, size_t size,
 		       enum dma_data_direction dir);
 void seam_sync_for_device(struct ib_device *device, u64 addr, size_t size,
 			  enum dma_data_direction dir);
+bool seam_is_dma_address(u64 addr);
 bool seam_dma_begin(const struct ib_sge *sge, enum dma_data_direction dir);
 void seam_dma_end(u64 addr);
 int seam_map_sg(struct ib_device *device, struct scatterlist *sg, int nents,
