@@ -102,7 +102,9 @@ static void mistakes_with_queues_are_reported(struct kunit *test)
 	struct ib_send_wr send = {
 		.wr_cqe = &ignored, .sg_list = &sge[2], .num_sge = 1, .opcode = IB_WR_SEND,
 	};
-	struct ib_rdma_wr write = { .wr = { .wr_cqe = &ignored, .opcode = IB_WR_RDMA_WRITE } };
+	struct ib_rdma_wr write = {
+		.wr = { .wr_cqe = &ignored, .opcode = IB_WR_RDMA_WRITE }, .rkey = 2,
+	};
 	struct rdma_cm_id *id;
 	int i;
 

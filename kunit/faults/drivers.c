@@ -220,7 +220,19 @@ static void write_that_no_message_follows_still_leaves(struct kunit *test)
 	fx_wait_until(test, !fx_stat(pair.server, sends_pending));
 }
 
+/* The seam checks the Write of no bytes that a flush posts. */
+static void bnxt_re_gets_an_entry_in_an_empty_write(struct kunit *test)
+{
+	struct fx_pair pair;
+
+	pose_as(test, RDMA_DRIVER_BNXT_RE);
+	pair = fx_pair(test, &small, &small);
+	KUNIT_ASSERT_EQ(test, fx_send(pair.client, 1, 0), 0);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
+}
+
 static struct kunit_case driver_cases[] = {
+	KUNIT_CASE(bnxt_re_gets_an_entry_in_an_empty_write),
 	KUNIT_CASE(write_that_no_message_follows_still_leaves),
 	KUNIT_CASE_PARAM(sends_are_inline_if_they_fit, inline_gen_params),
 	KUNIT_CASE(invalidation_ahead_of_the_registration_does_not_count),

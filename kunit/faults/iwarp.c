@@ -94,6 +94,9 @@ static struct socket *negotiate_early(struct kunit *test)
 	get(test, sock, &read, sizeof(read));
 	KUNIT_ASSERT_EQ(test, ntohs(read.header.control), READ_REQUEST);
 	KUNIT_EXPECT_EQ(test, ntohl(read.size), 0);
+	/* A Chelsio card would end the connection for 0. */
+	KUNIT_EXPECT_GT(test, ntohl(read.source[0]), 1);
+	KUNIT_EXPECT_GT(test, ntohl(read.sink.key), 1);
 	response.sink = read.sink;
 	put(test, sock, &response, sizeof(response));
 	return sock;
@@ -177,7 +180,17 @@ static void cxgb4_client_keeps_unequal_depths(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fx_join(test, client), 2 << 8 | 16);
 }
 
+/* The reply's private data says 8 and 4, and the specification allows either order. */
+static void client_reads_within_both_words_of_the_reply(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, OPTIONS(.initiator_depth = 8, .responder_resources = 4),
+				      NULL);
+
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_params(pair.client)->initiator_depth, 4);
+}
+
 static struct kunit_case iwarp_cases[] = {
+	KUNIT_CASE(client_reads_within_both_words_of_the_reply),
 	KUNIT_CASE(cxgb4_client_keeps_unequal_depths),
 	KUNIT_CASE(overlooked_request_is_answered),
 	KUNIT_CASE(unanswered_read_is_flushed),

@@ -58,14 +58,8 @@ void smbdirect_path_probe(struct smbdirect_conn *conn)
 	path->posted_ns = ktime_get_ns();
 	path->covered = smbdirect_slots_cover(conn);
 	path->probed = conn->slots->sent;
-	path->sge.lkey = conn->pd->local_dma_lkey;
-	path->wr.wr = (struct ib_send_wr) {
-		.wr_cqe = &path->cqe,
-		.opcode = read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
-		.send_flags = IB_SEND_SIGNALED,
-		.sg_list = &path->sge,
-		.num_sge = read,
-	};
+	smbdirect_queue_make_empty(conn, &path->wr, &path->sge, read);
+	path->wr.wr.wr_cqe = &path->cqe;
 	smbdirect_queue_post_send(conn, &path->wr.wr);
 }
 

@@ -31,6 +31,12 @@
 #define PROBE_OVERDUE		(3 * HZ)
 #define LONG_ROUND_TRIP_NS	(200 * NSEC_PER_MSEC)
 
+/*
+ * The key of a Read or Write of no bytes should not matter. But Chelsio's cards end
+ * the connection for 0, and their driver takes a response with 1 for its own.
+ */
+#define EMPTY_KEY		2
+
 #define STOP_TRIES		100
 #define STOP_PAUSE_MS		20
 
@@ -144,6 +150,21 @@ void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr)
 	lockdep_assert_held(&conn->lock);
 	mr->iova = ((IOVA_BASE + (conn->queue->iovas++ << IOVA_SHIFT)) & S64_MAX) |
 		   offset_in_page(mr->iova);
+}
+
+/* Makes @wr a signalled RDMA Read or Write of no bytes. The caller sets its wr_cqe. */
+void smbdirect_queue_make_empty(const struct smbdirect_conn *conn, struct ib_rdma_wr *wr,
+				struct ib_sge *sge, bool read)
+{
+	*sge = (struct ib_sge) { .lkey = conn->pd->local_dma_lkey ?: EMPTY_KEY };
+	*wr = (struct ib_rdma_wr) {
+		.wr.opcode = read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.sg_list = sge,
+		/* erdma demands an entry for a Read. To mlx4, a length of 0 in one is 2 GiB. */
+		.wr.num_sge = read || conn->quirks->needs_an_sge,
+		.rkey = EMPTY_KEY,
+	};
 }
 
 /* A part of the chain may have been taken, so only the drain frees any of it. */

@@ -89,6 +89,8 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns, bool is_read);
 u32 smbdirect_queue_take_round_trip(struct smbdirect_conn *conn);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
+void smbdirect_queue_make_empty(const struct smbdirect_conn *conn, struct ib_rdma_wr *wr,
+				struct ib_sge *sge, bool read);
 void smbdirect_queue_hold(struct smbdirect_conn *conn);
 void smbdirect_queue_resume(struct smbdirect_conn *conn);
 int smbdirect_queue_post_on(struct smbdirect_conn *conn, struct ib_qp *qp, struct ib_send_wr *wr);

@@ -224,9 +224,13 @@ static void take_accepted_depths(struct smbdirect_conn *conn,
 			smbdirect_depths_agree(&ours, peer);
 		if (smbdirect_depths_decode(&header, param->private_data,
 					    param->private_data_len)) {
+			/* [MS-SMBD] 6.1 has our limit in the first word, and 6.2 in the second. */
+			u8 limit = header.ord ? min(header.ird, header.ord) : header.ird;
+
 			/* The device has not seen the header, so we must count. */
-			if (header.ird < ours.ord)
-				conn->transfers->reads = header.ird;
+			if (limit < ours.ord)
+				conn->transfers->reads = limit;
+			ours.ord = min(ours.ord, limit);
 			smbdirect_depths_agree(&ours, header);
 			peer = header;
 		}

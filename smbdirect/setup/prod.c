@@ -15,16 +15,12 @@
 
 static void post_prod(struct smbdirect_conn *conn)
 {
-	struct ib_sge nothing = { .lkey = conn->pd->local_dma_lkey };
-	struct ib_rdma_wr empty = {
-		.wr.wr_cqe = &conn->queue->unsignalled_cqe,
-		.wr.opcode = conn->passive ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
-		.wr.send_flags = IB_SEND_SIGNALED,
-		.wr.sg_list = &nothing,
-		.wr.num_sge = conn->passive,
-	};
+	struct ib_rdma_wr empty;
+	struct ib_sge nothing;
 
 	lockdep_assert_held(&conn->lock);
+	smbdirect_queue_make_empty(conn, &empty, &nothing, conn->passive);
+	empty.wr.wr_cqe = &conn->queue->unsignalled_cqe;
 	smbdirect_queue_post_send(conn, &empty.wr);
 }
 

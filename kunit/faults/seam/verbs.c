@@ -272,6 +272,18 @@ static void audit_entries(const struct ib_device_attr *attrs, const struct ib_se
 	seam_peak(SEAM_PEAK_SGE, wr->num_sge);
 }
 
+static void audit_empty(const struct ib_device *device, const struct ib_send_wr *wr)
+{
+	bool is_read = wr->opcode == IB_WR_RDMA_READ;
+
+	if ((!is_read && wr->opcode != IB_WR_RDMA_WRITE) || (wr->num_sge && wr->sg_list->length))
+		return;
+	if (rdma_wr(wr)->rkey < 2 || (is_read && wr->sg_list->lkey < 2))
+		seam_violated("an empty Read or Write has a key that Chelsio's cards mistake");
+	if (!is_read && wr->num_sge != (device->ops.driver_id == RDMA_DRIVER_BNXT_RE))
+		seam_violated("an empty Write needs an entry on bnxt_re, and none elsewhere");
+}
+
 static bool takes_inline(const struct pair *pair, const struct ib_qp *qp,
 			 const struct ib_send_wr *wr)
 {
@@ -296,6 +308,7 @@ static int post_one_send(struct pair *pair, struct ib_qp *qp, struct ib_send_wr 
 	int ret;
 
 	audit_entries(&qp->device->attrs, wr);
+	audit_empty(qp->device, wr);
 	if (wr->opcode == IB_WR_REG_MR && virt_addr_valid((void *)(uintptr_t)reg_wr(wr)->mr->iova))
 		seam_violated("an MR shows the peer a kernel address");
 	if (wr->opcode == IB_WR_LOCAL_INV && qp->device->ops.driver_id == RDMA_DRIVER_HNS)
