@@ -77,9 +77,13 @@ static void failed_repost_wakes_every_sender(struct kunit *test)
 
 static void sending_needs_no_memory(struct kunit *test)
 {
-	struct fx_pair pair = fx_pair(test, &small, &small);
+	struct smbdirect_options fixed = small;
+	struct fx_pair pair;
 	struct load load;
 
+	/* Otherwise a reader that lags may have a spare receive replaced. */
+	fixed.recv_buffer_size = SZ_64K;
+	pair = fx_pair(test, &fixed, &fixed);
 	seam_fail_all(SEAM_ANY_CALL & ~(SEAM_POST_SEND | SEAM_POST_RECV));
 	load = start_load(test, &pair, 1, 0);
 	finish_load(test, &load);

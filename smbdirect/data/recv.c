@@ -40,6 +40,9 @@
 #define MAX_REPLACED	SZ_8M
 #define MAX_SPARE_DELAY	(1UL * HZ)
 
+/* The reader takes the lock once for this much, however small the fragments. */
+#define COPY_BYTES	SZ_32K
+
 struct smbdirect_fragment {
 	struct list_head node;		/* on rx.unread or rx.idle, or posted */
 	struct list_head all_node;
@@ -458,35 +461,69 @@ int smbdirect_conn_peek(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 }
 EXPORT_SYMBOL_GPL(smbdirect_conn_peek);
 
-/* Drops the lock while it copies. Returns the bytes taken. */
-static u32 copy_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag,
-			 struct smbdirect_msg *msg, struct iov_iter *to)
+/* Without the lock: only the reader takes fragments off the list, and it has @count. */
+static u32 copy_payload(const struct smbdirect_fragment *frag, u32 count, struct iov_iter *to)
 {
-	u32 count;
+	u32 total = 0, copied;
+
+	for (;; frag = list_next_entry(frag, node)) {
+		copied = smbdirect_buffer_copy(&frag->buf, frag->offset, frag->unread, to);
+		total += copied;
+		if (!--count || copied < frag->unread || !frag->message.due || total >= COPY_BYTES)
+			return total;
+	}
+}
+
+/* Returns true if it is time to measure the window. */
+static bool finish_fragment(struct smbdirect_conn *conn, struct smbdirect_fragment *frag)
+{
+	struct smbdirect_rx *rx = conn->rx;
+
+	lockdep_assert_held(&conn->lock);
+	list_del(&frag->node);
+	if (!frag->message.due && rx->replies_due)
+		rx->replies_due--;
+	recycle_fragment(conn, frag);
+	return smbdirect_window_read(&conn->window, conn->stats.unread_fragments--);
+}
+
+/* Reads from @frag on, within its message. Drops the lock while it copies. Returns the bytes. */
+static u32 read_fragments(struct smbdirect_conn *conn, struct smbdirect_fragment *frag,
+			  struct smbdirect_msg *msg, struct iov_iter *to)
+{
+	/* Their credits wait until all have been copied, so leave the peer most of its window. */
+	u32 count = min_t(u32, conn->stats.unread_fragments, conn->credits.target / 4U + 1);
+	bool finished = false, measure = false;
+	u32 total, left, part;
 
 	lockdep_assert_held(&conn->lock);
 	spin_unlock_irq(&conn->lock);
-	count = smbdirect_buffer_copy(&frag->buf, frag->offset, frag->unread, to);
+	total = copy_payload(frag, count, to);
 	spin_lock_irq(&conn->lock);
 
-	frag->offset += count;
-	frag->unread -= count;
-	conn->stats.unread_bytes -= count;
-	describe_message(frag, msg);
-	if (!frag->unread) {
-		list_del(&frag->node);
-		if (msg->done == msg->length && conn->rx->replies_due)
-			conn->rx->replies_due--;
-		recycle_fragment(conn, frag);
-		draw_surplus(conn);
-		if (conn->stats.unread_fragments <= conn->credits.target / 4U + 1)
-			smbdirect_wait_ends(conn, SMBDIRECT_WAIT_READER);
-		if (smbdirect_window_read(&conn->window, conn->stats.unread_fragments--) &&
-		    smbdirect_window_measure(&conn->window, ktime_get_ns()) > conn->credits.limit)
-			grow_window(conn, min(2U * conn->credits.limit, conn->credits.requested));
-		replenish(conn);
+	conn->stats.unread_bytes -= total;
+	for (left = total; left; left -= part) {
+		frag = list_first_entry(&conn->rx->unread, struct smbdirect_fragment, node);
+		part = min(left, frag->unread);
+		frag->offset += part;
+		frag->unread -= part;
+		describe_message(frag, msg);
+		if (!frag->unread) {
+			measure |= finish_fragment(conn, frag);
+			finished = true;
+		}
 	}
-	return count;
+	if (!finished)
+		return total;
+
+	draw_surplus(conn);
+	if (conn->stats.unread_fragments <= conn->credits.target / 4U)
+		smbdirect_wait_ends(conn, SMBDIRECT_WAIT_READER);
+	if (measure &&
+	    smbdirect_window_measure(&conn->window, ktime_get_ns()) > conn->credits.limit)
+		grow_window(conn, min(2U * conn->credits.limit, conn->credits.requested));
+	replenish(conn);
+	return total;
 }
 
 ssize_t smbdirect_conn_recv(struct smbdirect_conn *conn,
@@ -519,7 +556,7 @@ ssize_t smbdirect_conn_recv(struct smbdirect_conn *conn,
 			ret = PTR_ERR(frag);
 			break;
 		}
-		count = copy_fragment(conn, frag, msg, to);
+		count = read_fragments(conn, frag, msg, to);
 		if (!count) {
 			ret = -EFAULT;
 			break;

@@ -123,6 +123,16 @@ static int post_slots(struct smbdirect_conn *conn, u32 count)
 	return smbdirect_queue_post_send(conn, first);
 }
 
+/* Is there anything for wake_senders() to end? This is asked for every fragment. */
+static bool was_blocked(const struct smbdirect_conn *conn)
+{
+	const struct smbdirect_tx *tx = conn->tx;
+
+	lockdep_assert_held(&conn->lock);
+	return tx->wanted || tx->turn_wanted || tx->stalled_at || tx->stuck_at ||
+	       conn->waiting_since[SMBDIRECT_WAIT_SLOT];
+}
+
 static void wake_senders(struct smbdirect_conn *conn)
 {
 	struct smbdirect_tx *tx = conn->tx;
@@ -130,7 +140,7 @@ static void wake_senders(struct smbdirect_conn *conn)
 	lockdep_assert_held(&conn->lock);
 	if (tx->waiters)
 		smbdirect_wake(conn, &conn->tx_wait);
-	if (!has_room(conn))
+	if (!was_blocked(conn) || !has_room(conn))
 		return;
 
 	smbdirect_wait_ends(conn, SMBDIRECT_WAIT_SLOT);
