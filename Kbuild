@@ -42,11 +42,11 @@ smbdirect-y += $(addprefix smbdirect/core/, \
 	allow.o budget.o conn.o counters.o device.o failure.o limits.o options.o param.o pernet.o \
 	quirks.o trace.o tuning.o)
 smbdirect-y += $(addprefix smbdirect/data/, \
-	async.o behind.o buffer.o bypass.o cost.o mr.o path.o queue.o recv.o region.o send.o sg.o \
-	slots.o timer.o transfer.o trim.o)
+	async.o buffer.o cost.o mr_pool.o path.o queue.o recv.o region.o second_qp.o send.o sg.o \
+	slots.o timer.o transfer.o trim.o write_behind.o)
 smbdirect-y += $(addprefix smbdirect/setup/, \
 	admission.o backlog.o cm.o connect.o dial.o endpoint.o handshake.o lifetime.o listen.o \
-	prod.o route.o)
+	route.o wakeup.o)
 smbdirect-y += smbdirect/status/control.o smbdirect/status/proc.o
 
 # The kernel's own interface, unless its transport is built in and owns the names.

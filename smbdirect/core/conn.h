@@ -79,7 +79,7 @@ struct smbdirect_conn {
 	struct smbdirect_rx *rx;
 	struct smbdirect_regions *regions;
 	struct smbdirect_mrs *mrs;
-	struct smbdirect_bypass *bypass;
+	struct smbdirect_second_qp *second_qp;
 	struct smbdirect_transfers *transfers;
 	struct smbdirect_async *async;
 	struct smbdirect_timer *timer;

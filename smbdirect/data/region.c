@@ -15,9 +15,9 @@
 #include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../core/trace.h"
-#include "bypass.h"
-#include "mr.h"
+#include "mr_pool.h"
 #include "region.h"
+#include "second_qp.h"
 #include "sg.h"
 
 /* Nothing says when memory is back. */
@@ -110,7 +110,7 @@ static bool has_completed(const struct smbdirect_conn *conn, u32 place)
 /*
  * A REG_MR that is run again finds its MR valid, and fails the QP. That cannot
  * happen once all before it have completed, which is what a LOCAL_INV waits for.
- * On a @busy connection that would cost a round trip, so it takes the bypass.
+ * On a @busy connection that would cost a round trip, so it takes the second QP.
  */
 static int post_reg_mr(struct smbdirect_region *region, u32 old_rkey, bool busy)
 {
@@ -119,9 +119,9 @@ static int post_reg_mr(struct smbdirect_region *region, u32 old_rkey, bool busy)
 	struct ib_send_wr *first = &region->reg_wr.wr;
 
 	lockdep_assert_held(&conn->lock);
-	if (busy && smbdirect_bypass_has_room(conn)) {
+	if (busy && smbdirect_second_qp_has_room(conn)) {
 		region->place = conn->regions->share.tail;
-		return smbdirect_bypass_post(conn, first);
+		return smbdirect_second_qp_post(conn, first);
 	}
 	if (quirks->replays_reg_mr) {
 		region->fence_wr = (struct ib_send_wr) {
@@ -389,7 +389,7 @@ smbdirect_region_register(struct smbdirect_conn *conn, struct iov_iter *iter,
 		busy = conn->quirks->replays_reg_mr && conn->stats.regions_used;
 	}
 	if (busy)
-		smbdirect_bypass_open(conn);
+		smbdirect_second_qp_open(conn);
 
 	/* Two who waited while holding some could wait for each other. */
 	do {
@@ -468,7 +468,7 @@ int smbdirect_regions_create(struct smbdirect_conn *conn)
 
 void smbdirect_regions_destroy(struct smbdirect_conn *conn)
 {
-	smbdirect_bypass_close(conn);
+	smbdirect_second_qp_close(conn);
 	smbdirect_mrs_destroy(conn);
 	kfree(conn->regions->marks);
 }

@@ -6,7 +6,7 @@
 
 #include <linux/sched/mm.h>
 
-#include "mr.h"
+#include "mr_pool.h"
 #include "recv.h"
 #include "slots.h"
 #include "trim.h"

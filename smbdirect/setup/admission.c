@@ -10,7 +10,7 @@
 #include "../core/internals.h"
 #include "../core/tuning.h"
 #include "../data/cost.h"
-#include "../data/mr.h"
+#include "../data/mr_pool.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
 #include "../data/slots.h"

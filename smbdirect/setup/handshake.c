@@ -28,7 +28,7 @@ void smbdirect_handshake_progress(struct smbdirect_conn *conn)
 	if (conn->passive && conn->handshake->received && !conn->error)
 		queue_work(smbdirect_wq, &conn->handshake->answer_work);
 	else if (conn->state == SMBDIRECT_NEGOTIATING)
-		smbdirect_prod_start(&conn->handshake->prod);
+		smbdirect_wakeup_start(&conn->handshake->wakeup);
 	smbdirect_wake(conn, &conn->wait);
 }
 
@@ -65,7 +65,7 @@ static void negotiate_received(struct ib_cq *cq, struct ib_wc *wc)
 
 	hs->length = wc->byte_len;
 	hs->received = true;
-	hs->prod.answered = true;
+	hs->wakeup.answered = true;
 	/*
 	 * An InfiniBand QP can send from the accept on, and a repeated REP mends a
 	 * lost RTU. rdma_notify() can leave that REP uncancelled, for a minute.
@@ -300,7 +300,7 @@ void smbdirect_handshake_init(struct smbdirect_conn *conn)
 
 	hs->conn = conn;
 	INIT_WORK(&hs->answer_work, answer_work);
-	smbdirect_prod_init(&hs->prod, conn);
+	smbdirect_wakeup_init(&hs->wakeup, conn);
 }
 
 /* After the error, which keeps any of these from starting again. */
@@ -309,5 +309,5 @@ void smbdirect_handshake_stop(struct smbdirect_conn *conn)
 	struct smbdirect_handshake *hs = conn->handshake;
 
 	cancel_work_sync(&hs->answer_work);
-	timer_shutdown_sync(&hs->prod.timer);
+	timer_shutdown_sync(&hs->wakeup.timer);
 }

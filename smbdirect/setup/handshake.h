@@ -3,7 +3,7 @@
 #define _SMBDIRECT_SETUP_HANDSHAKE_H
 
 #include "../data/buffer.h"
-#include "prod.h"
+#include "wakeup.h"
 
 struct smbdirect_handshake {
 	struct smbdirect_conn *conn;
@@ -13,7 +13,7 @@ struct smbdirect_handshake {
 	u32 length;			/* of the message in @in; under conn->lock */
 	bool received;			/* the same */
 	struct work_struct answer_work;	/* a listener's child negotiates in it */
-	struct smbdirect_prod prod;
+	struct smbdirect_wakeup wakeup;
 };
 
 void smbdirect_handshake_init(struct smbdirect_conn *conn);

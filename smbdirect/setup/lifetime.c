@@ -22,13 +22,13 @@
 #include "../core/pernet.h"
 #include "../core/quirks.h"
 #include "../data/async.h"
-#include "../data/bypass.h"
 #include "../data/cost.h"
-#include "../data/mr.h"
+#include "../data/mr_pool.h"
 #include "../data/path.h"
 #include "../data/queue.h"
 #include "../data/recv.h"
 #include "../data/region.h"
+#include "../data/second_qp.h"
 #include "../data/send.h"
 #include "../data/timer.h"
 #include "../data/transfer.h"
@@ -53,7 +53,7 @@ struct whole_conn {
 	struct smbdirect_async async;
 	struct smbdirect_regions regions;
 	struct smbdirect_mrs mrs;
-	struct smbdirect_bypass bypass;
+	struct smbdirect_second_qp second_qp;
 	struct smbdirect_timer timer;
 	struct smbdirect_path path;
 	struct smbdirect_handshake handshake;
@@ -215,7 +215,7 @@ static struct smbdirect_conn *assemble_conn(struct whole_conn *whole)
 	conn->async = &whole->async;
 	conn->regions = &whole->regions;
 	conn->mrs = &whole->mrs;
-	conn->bypass = &whole->bypass;
+	conn->second_qp = &whole->second_qp;
 	conn->timer = &whole->timer;
 	conn->path = &whole->path;
 	conn->handshake = &whole->handshake;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef _SMBDIRECT_DATA_MR_H
-#define _SMBDIRECT_DATA_MR_H
+#ifndef _SMBDIRECT_DATA_MR_POOL_H
+#define _SMBDIRECT_DATA_MR_POOL_H
 
 #include <linux/hashtable.h>
 
@@ -50,4 +50,4 @@ int smbdirect_mr_map(struct smbdirect_region *region, struct iov_iter *iter,
 struct smbdirect_region *smbdirect_mr_find(struct smbdirect_conn *conn, u32 rkey);
 void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *first);
 
-#endif /* _SMBDIRECT_DATA_MR_H */
+#endif /* _SMBDIRECT_DATA_MR_POOL_H */

@@ -7,7 +7,7 @@
 #include "../compat.h"
 #include "../core/quirks.h"
 #include "cost.h"
-#include "mr.h"
+#include "mr_pool.h"
 #include "region.h"
 #include "sg.h"
 
@@ -127,7 +127,7 @@ static u32 hash_of(u32 key)
 	return key >> 8;
 }
 
-/* As a user. Never waits for another's region: fails with -ENOBUFS or -ENOMEM. */
+/* The caller holds conn->users. Never waits for a region: fails with -ENOBUFS or -ENOMEM. */
 struct smbdirect_region *smbdirect_mr_acquire(struct smbdirect_conn *conn, size_t length)
 {
 	u8 size = size_for(conn, length);
@@ -217,7 +217,7 @@ struct smbdirect_region *smbdirect_mr_find(struct smbdirect_conn *conn, u32 rkey
 	return NULL;
 }
 
-/* As a user, once the peer can reach none of the chain. */
+/* The caller holds conn->users, and the peer can reach none of the chain. */
 void smbdirect_mr_release(struct smbdirect_conn *conn, struct smbdirect_region *first)
 {
 	struct smbdirect_region *region, *next;
@@ -316,7 +316,7 @@ static void sweep_free(struct smbdirect_conn *conn, enum sweep sweep)
 	}
 }
 
-/* As a user. Frees those that have long been unused or, if @all, any. */
+/* The caller holds conn->users. Frees those that have long been unused or, if @all, any. */
 void smbdirect_mrs_trim(struct smbdirect_conn *conn, bool all)
 {
 	sweep_free(conn, all ? SWEEP_GROWTH : SWEEP_UNUSED);

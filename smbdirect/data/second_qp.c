@@ -9,43 +9,43 @@
 
 #include <linux/sched/mm.h>
 
-#include "bypass.h"
 #include "cost.h"
 #include "queue.h"
+#include "second_qp.h"
 
 /* Each of its queues keeps one more place, for the drain. */
 #define MAX_DEPTH	63U
 
-static u32 bypass_depth(const struct smbdirect_conn *conn)
+static u32 second_qp_depth(const struct smbdirect_conn *conn)
 {
 	return min(conn->queue->region_wrs, MAX_DEPTH);
 }
 
-static void bypass_done(struct ib_cq *cq, struct ib_wc *wc)
+static void second_qp_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct smbdirect_conn *conn = cq->cq_context;
 
 	guard(spinlock_irqsave)(&conn->lock);
-	if (smbdirect_queue_check(conn, wc, "a registration") && !--conn->bypass->pending)
+	if (smbdirect_queue_check(conn, wc, "a registration") && !--conn->second_qp->pending)
 		smbdirect_queue_resume(conn);
 }
 
-bool smbdirect_bypass_has_room(struct smbdirect_conn *conn)
+bool smbdirect_second_qp_has_room(struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	return conn->bypass->qp && conn->bypass->pending < bypass_depth(conn);
+	return conn->second_qp->qp && conn->second_qp->pending < second_qp_depth(conn);
 }
 
-int smbdirect_bypass_post(struct smbdirect_conn *conn, struct ib_send_wr *wr)
+int smbdirect_second_qp_post(struct smbdirect_conn *conn, struct ib_send_wr *wr)
 {
-	struct smbdirect_bypass *bypass = conn->bypass;
+	struct smbdirect_second_qp *second_qp = conn->second_qp;
 
 	lockdep_assert_held(&conn->lock);
-	wr->wr_cqe = &bypass->cqe;
+	wr->wr_cqe = &second_qp->cqe;
 	wr->send_flags = IB_SEND_SIGNALED;
-	if (!bypass->pending++)
+	if (!second_qp->pending++)
 		smbdirect_queue_hold(conn);
-	return smbdirect_queue_post_on(conn, bypass->qp, wr);
+	return smbdirect_queue_post_on(conn, second_qp->qp, wr);
 }
 
 /* Only a QP that is ready to send takes WRs, so it borrows the other's path. */
@@ -65,10 +65,10 @@ static int make_ready(struct smbdirect_conn *conn, struct ib_qp *qp)
 	return ret;
 }
 
-static struct ib_qp *create_bypass_qp(struct smbdirect_conn *conn)
+static struct ib_qp *create_second_qp(struct smbdirect_conn *conn)
 {
 	struct ib_qp_init_attr attr = {
-		.cap.max_send_wr = bypass_depth(conn) + 1,
+		.cap.max_send_wr = second_qp_depth(conn) + 1,
 		.cap.max_recv_wr = 1,
 		.cap.max_send_sge = 1,
 		.cap.max_recv_sge = 1,
@@ -81,8 +81,8 @@ static struct ib_qp *create_bypass_qp(struct smbdirect_conn *conn)
 	cq = smbdirect_queue_alloc_cq(conn, &attr.cap);
 	if (IS_ERR(cq))
 		return NULL;
-	conn->bypass->cq = cq;
-	conn->bypass->cqe.done = bypass_done;
+	conn->second_qp->cq = cq;
+	conn->second_qp->cqe.done = second_qp_done;
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
@@ -93,42 +93,42 @@ static struct ib_qp *create_bypass_qp(struct smbdirect_conn *conn)
 		ib_destroy_qp(qp);
 		return NULL;
 	}
-	conn->bypass->cost = smbdirect_cost_queues(conn->device, &attr.cap);
-	smbdirect_budget_move_floor(&conn->account, conn->bypass->cost);
+	conn->second_qp->cost = smbdirect_cost_queues(conn->device, &attr.cap);
+	smbdirect_budget_move_floor(&conn->account, conn->second_qp->cost);
 	return qp;
 }
 
-/* As a user. */
-void smbdirect_bypass_open(struct smbdirect_conn *conn)
+/* The caller holds conn->users, which keeps the PD alive. */
+void smbdirect_second_qp_open(struct smbdirect_conn *conn)
 {
-	struct smbdirect_bypass *bypass = conn->bypass;
+	struct smbdirect_second_qp *second_qp = conn->second_qp;
 	unsigned int noio;
 	struct ib_qp *qp;
 
-	if (READ_ONCE(bypass->tried))
+	if (READ_ONCE(second_qp->tried))
 		return;
 	scoped_guard(spinlock_irq, &conn->lock) {
-		if (bypass->tried)
+		if (second_qp->tried)
 			return;
-		WRITE_ONCE(bypass->tried, true);
+		WRITE_ONCE(second_qp->tried, true);
 	}
 	noio = memalloc_noio_save();
-	qp = create_bypass_qp(conn);
+	qp = create_second_qp(conn);
 	memalloc_noio_restore(noio);
 
 	guard(spinlock_irq)(&conn->lock);
-	bypass->qp = qp;
+	second_qp->qp = qp;
 }
 
 /* With no user left, and before the MRs go. */
-void smbdirect_bypass_close(struct smbdirect_conn *conn)
+void smbdirect_second_qp_close(struct smbdirect_conn *conn)
 {
-	struct smbdirect_bypass *bypass = conn->bypass;
+	struct smbdirect_second_qp *second_qp = conn->second_qp;
 
-	if (bypass->qp) {
-		ib_drain_qp(bypass->qp);
-		ib_destroy_qp(bypass->qp);
+	if (second_qp->qp) {
+		ib_drain_qp(second_qp->qp);
+		ib_destroy_qp(second_qp->qp);
 	}
-	smbdirect_queue_free_cq(bypass->cq);
-	smbdirect_budget_move_floor(&conn->account, -(s64)bypass->cost);
+	smbdirect_queue_free_cq(second_qp->cq);
+	smbdirect_budget_move_floor(&conn->account, -(s64)second_qp->cost);
 }
