@@ -109,6 +109,54 @@ def test_socket_outage(guests, case):
         near.run("tc qdisc delete dev vec0 root")
 
 
+ONE_THREAD = """
+listener = fresh(); listener.bind((address(), 4451)); listener.listen()
+near = fresh(); near.connect((address(), 4451))
+own = Region(near, b"near" * 1000)
+near.sendall(frame(own.descriptors))
+clients = [listener.accept()[0]]
+print("listening", flush=True)
+Path("/sys/module/smbdirect/parameters/path_timeout").write_text("4")
+clients.append(listener.accept()[0])
+alive, dead = clients
+poller, descriptors = select.epoll(), {sock: take(sock) for sock in clients}
+netem(100)
+buffers = {}
+for sock in clients:
+    poller.register(sock, select.EPOLLPRI)
+    for cookie in range(32):
+        buffers[sock, cookie] = start(sock, START_READ, cookie, bytes(4000), descriptors[sock])
+failed, served = [], 0
+while len(failed) < 32:
+    poller.poll(60)
+    for cookie, error in list(outcomes(alive)):
+        assert not error and buffers[alive, cookie].value == b"near" * 1000
+        buffers[alive, cookie] = start(alive, START_READ, cookie, bytes(4000), descriptors[alive])
+        served += not failed
+    failed += outcomes(dead)
+Path("/sys/module/smbdirect/parameters/path_timeout").write_text("0")
+assert served > 64 and sorted(failed) == [(cookie, errno.ETIMEDOUT) for cookie in range(32)]
+assert not list(outcomes(dead))
+"""
+
+
+def test_one_thread_serves_others_while_a_client_is_dead(guests):
+    near, far = guests
+    server = near.start(f"{PYTHON} {near.address}", input=PRELUDE + ONE_THREAD)
+    server.expect("listening")
+    client = far.start(f"{PYTHON} {near.address}", input=PRELUDE + """
+sock = fresh(); sock.connect((address(), 4451))
+region = Region(sock, bytes(4000))
+sock.sendall(frame(region.descriptors))
+signal.pause()
+""")
+    try:
+        server.wait()
+    finally:
+        near.run("tc qdisc delete dev vec0 root")
+        client.stop()
+
+
 def test_a_qp_that_fails_between_frames_is_no_end_of_file():
     with lab.Guest(fault_rig.build()) as guest:
         guest.load("smbdirect_socket")

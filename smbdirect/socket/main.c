@@ -65,6 +65,7 @@ static int sds_release(struct socket *sock)
 		return 0;
 	sds_status_remove(sds);
 	sds_listener_release(sds);
+	sds_transfers_release(sds);
 	sds_memory_release(sds);
 
 	sock_hold(sk);
@@ -122,7 +123,34 @@ static __poll_t sds_poll(struct file *file, struct socket *sock, poll_table *wai
 	state = inet_sk_state_load(sock->sk);
 	if (state == TCP_LISTEN)
 		return sds_listener_poll(sds);
-	return sds_stream_poll(sds, state);
+	return sds_stream_poll(sds, state) | sds_transfers_poll(sds);
+}
+
+/* Without the lock: a connection that has come up stays until the last close. */
+static int rdma_ioctl(struct sds_sock *sds, unsigned int command, void __user *argument)
+{
+	if (_IOC_TYPE(command) != _IOC_TYPE(SMBDIRECT_IOC_REGISTER))
+		return -ENOIOCTLCMD;
+	scoped_guard(sds_lock, sk_of(sds))
+		if (sk_of(sds)->sk_state != TCP_ESTABLISHED)
+			return -ENOTCONN;
+
+	switch (command) {
+	case SMBDIRECT_IOC_REGISTER:
+		return sds_register(sds, argument);
+	case SMBDIRECT_IOC_DEREGISTER:
+		return sds_deregister(sds, argument);
+	case SMBDIRECT_IOC_READ:
+	case SMBDIRECT_IOC_WRITE:
+		return sds_transfer(sds, argument, command == SMBDIRECT_IOC_READ);
+	case SMBDIRECT_IOC_START_READ:
+	case SMBDIRECT_IOC_START_WRITE:
+		return sds_start_transfer(sds, argument, command == SMBDIRECT_IOC_START_READ);
+	case SMBDIRECT_IOC_COLLECT:
+		return sds_collect(sds, argument);
+	default:
+		return -ENOTTY;
+	}
 }
 
 static int sds_ioctl(struct socket *sock, unsigned int command, unsigned long argument)
@@ -137,7 +165,7 @@ static int sds_ioctl(struct socket *sock, unsigned int command, unsigned long ar
 	case SIOCOUTQNSD:
 		return put_user(READ_ONCE(sds->unsent), (int __user *)argument);
 	default:
-		return sds_memory_ioctl(sds, command, (void __user *)argument);
+		return rdma_ioctl(sds, command, (void __user *)argument);
 	}
 }
 

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Registration and transfers on user memory. Pages are pinned for as long as the
+ * Pinning and registering user memory. Pages are pinned for as long as the
  * device may use them, and count against their user's RLIMIT_MEMLOCK.
  */
 
-#include <linux/bvec.h>
 #include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
@@ -12,7 +11,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "sock.h"
+#include "memory.h"
 
 #define MAX_REGION	SZ_1G
 #define GRACE		(2 * HZ)
@@ -20,16 +19,6 @@
 static_assert(sizeof(struct smbdirect_socket_descriptor) == sizeof(struct smbdirect_descriptor));
 static_assert(SMBDIRECT_PEER_READS == SMBDIRECT_REMOTE_READ);
 static_assert(SMBDIRECT_PEER_WRITES == SMBDIRECT_REMOTE_WRITE);
-
-struct pinned {
-	struct smbdirect_region *region;
-	struct user_struct *user;	/* who is charged, if anyone */
-	unsigned long count;
-	bool written;
-	struct page **pages;
-	struct iov_iter iter;
-	struct bio_vec vecs[];
-};
 
 /* For the user and not the process, since a socket outlives both fork and exit. */
 static int charge_user(struct user_struct **user, unsigned long count)
@@ -76,7 +65,7 @@ static int pin_pages(struct pinned *pinned, unsigned long address, size_t length
 	return 0;
 }
 
-static struct pinned *pin_memory(u64 address, u64 length, bool written)
+struct pinned *sds_pin(u64 address, u64 length, bool written)
 {
 	unsigned long count = DIV_ROUND_UP(offset_in_page(address) + (size_t)length, PAGE_SIZE);
 	struct user_struct *user;
@@ -108,7 +97,7 @@ static struct pinned *pin_memory(u64 address, u64 length, bool written)
 	return ERR_PTR(ret);
 }
 
-static void unpin_memory(struct pinned *pinned)
+void sds_unpin(struct pinned *pinned)
 {
 	if (pinned->region)
 		smbdirect_region_deregister(pinned->region);
@@ -131,7 +120,7 @@ static u64 progress_of(struct smbdirect_conn *conn)
  * connection brings that about. A caller who is @leaving waits for as long as anything
  * moves. One who has been killed waits only a moment, since others may share the socket.
  */
-static void await_device(struct sds_sock *sds, struct completion *done, bool leaving)
+void sds_await_device(struct sds_sock *sds, struct completion *done, bool leaving)
 {
 	u64 progress;
 
@@ -163,10 +152,10 @@ static void do_withdraw(struct work_struct *work)
 	unsigned long handle;
 
 	if (w->only)
-		unpin_memory(w->only);
+		sds_unpin(w->only);
 	else
 		xa_for_each(&w->sds->regions, handle, pinned)
-			unpin_memory(pinned);
+			sds_unpin(pinned);
 	complete(&w->done);
 }
 
@@ -177,7 +166,7 @@ static void withdraw(struct sds_sock *sds, struct pinned *only)
 	init_completion(&w.done);
 	INIT_WORK_ONSTACK(&w.work, do_withdraw);
 	queue_work(sds_wq, &w.work);
-	await_device(sds, &w.done, !only);
+	sds_await_device(sds, &w.done, !only);
 	flush_work(&w.work);
 	destroy_work_on_stack(&w.work);
 }
@@ -202,7 +191,7 @@ static int expose_memory(struct sds_sock *sds, struct pinned *pinned,
 			    arg->count * sizeof(*descs)) ? -EFAULT : 0;
 }
 
-static int register_memory(struct sds_sock *sds, void __user *user_arg)
+int sds_register(struct sds_sock *sds, void __user *user_arg)
 {
 	struct smbdirect_socket_region arg;
 	struct pinned *pinned;
@@ -212,7 +201,7 @@ static int register_memory(struct sds_sock *sds, void __user *user_arg)
 		return -EFAULT;
 	if (arg.reserved)
 		return -EINVAL;
-	pinned = pin_memory(arg.address, arg.length, arg.access & SMBDIRECT_PEER_WRITES);
+	pinned = sds_pin(arg.address, arg.length, arg.access & SMBDIRECT_PEER_WRITES);
 	if (IS_ERR(pinned))
 		return PTR_ERR(pinned);
 
@@ -232,7 +221,7 @@ static int register_memory(struct sds_sock *sds, void __user *user_arg)
 	return ret;
 }
 
-static int deregister_memory(struct sds_sock *sds, u32 __user *user_handle)
+int sds_deregister(struct sds_sock *sds, u32 __user *user_handle)
 {
 	struct pinned *pinned;
 	u32 handle;
@@ -248,71 +237,6 @@ static int deregister_memory(struct sds_sock *sds, u32 __user *user_handle)
 		return -ENOENT;
 	withdraw(sds, pinned);
 	return 0;
-}
-
-struct outcome {
-	struct completion done;
-	int error;
-};
-
-static void note_outcome(void *context, int error)
-{
-	struct outcome *outcome = context;
-
-	outcome->error = error;
-	complete(&outcome->done);
-}
-
-static int transfer_memory(struct sds_sock *sds, void __user *user_arg, bool read)
-{
-	struct smbdirect_descriptor *descs __free(kvfree) = NULL;
-	struct smbdirect_socket_transfer arg;
-	struct outcome outcome;
-	struct pinned *pinned;
-	int ret;
-
-	if (copy_from_user(&arg, user_arg, sizeof(arg)))
-		return -EFAULT;
-	if (arg.reserved || arg.count > SMBDIRECT_MAX_DESCRIPTORS)
-		return -EINVAL;
-	if (arg.length > smbdirect_conn_params(sds->conn)->max_transfer_size)
-		return -EMSGSIZE;
-	descs = vmemdup_array_user(u64_to_user_ptr(arg.descriptors), arg.count, sizeof(*descs));
-	if (IS_ERR(descs))
-		return PTR_ERR(no_free_ptr(descs));
-	pinned = pin_memory(arg.address, arg.length, read);
-	if (IS_ERR(pinned))
-		return PTR_ERR(pinned);
-
-	init_completion(&outcome.done);
-	ret = (read ? smbdirect_conn_rdma_read_async : smbdirect_conn_rdma_write_async)
-		(sds->conn, &pinned->iter, descs, arg.count, arg.offset, 0, note_outcome, &outcome);
-	if (!ret)
-		await_device(sds, &outcome.done, false);
-	unpin_memory(pinned);
-	return ret ?: outcome.error;
-}
-
-/* Without the lock: a connection that has come up stays until the last close. */
-int sds_memory_ioctl(struct sds_sock *sds, unsigned int command, void __user *argument)
-{
-	if (_IOC_TYPE(command) != _IOC_TYPE(SMBDIRECT_IOC_REGISTER))
-		return -ENOIOCTLCMD;
-	scoped_guard(sds_lock, sk_of(sds))
-		if (sk_of(sds)->sk_state != TCP_ESTABLISHED)
-			return -ENOTCONN;
-
-	switch (command) {
-	case SMBDIRECT_IOC_REGISTER:
-		return register_memory(sds, argument);
-	case SMBDIRECT_IOC_DEREGISTER:
-		return deregister_memory(sds, argument);
-	case SMBDIRECT_IOC_READ:
-	case SMBDIRECT_IOC_WRITE:
-		return transfer_memory(sds, argument, command == SMBDIRECT_IOC_READ);
-	default:
-		return -ENOTTY;
-	}
 }
 
 void sds_memory_release(struct sds_sock *sds)

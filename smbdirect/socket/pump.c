@@ -413,6 +413,8 @@ void sds_pump_init(struct sds_sock *sds)
 	INIT_DELAYED_WORK(&sds->refund, sds_refund);
 	INIT_LIST_HEAD(&sds->rx.frames);
 	INIT_LIST_HEAD(&sds->tx.frames);
+	spin_lock_init(&sds->started.lock);
+	INIT_LIST_HEAD(&sds->started.ended);
 	xa_init_flags(&sds->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	sds->inet_destruct = sk_of(sds)->sk_destruct;
 	sk_of(sds)->sk_destruct = destruct_sock;

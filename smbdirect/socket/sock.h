@@ -3,7 +3,8 @@
  * A socket for user space, on the public API alone.
  *
  *   main.c                                          the protocol, and a socket's life
- *   listen.c connect.c stream.c options.c memory.c  the system calls
+ *   listen.c connect.c stream.c options.c           the system calls
+ *   transfer.c memory.c                             RDMA on user memory
  *   pump.c                                          between the queues and the transport
  *   translate.c                                     the SMB2 server mode
  *   status.c                                        /proc/net/smbdirect/sockets
@@ -57,6 +58,14 @@ struct sds_queue {
 	bool starved;		/* of memory: look again soon */
 };
 
+/* The transfers that user space has started and not yet collected. */
+struct sds_started {
+	spinlock_t lock;	/* taken by their callbacks */
+	u32 count, nr_ended;
+	struct list_head ended;
+	struct completion *all_ended;	/* the last close is waiting */
+};
+
 /* A point in the outgoing stream. */
 struct sds_mark {
 	u64 bytes;		/* as the user wrote them */
@@ -108,6 +117,7 @@ struct sds_sock {
 	u64 reading;			/* bytes that the READs among them ask for */
 
 	struct list_head status_node;
+	struct sds_started started;
 	struct xarray regions;		/* has its own lock */
 	struct ipv6_pinfo inet6;
 };
@@ -181,8 +191,16 @@ __poll_t sds_stream_poll(struct sds_sock *sds, int state);
 int sds_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int size);
 int sds_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *size);
 
+/* transfer.c */
+int sds_transfer(struct sds_sock *sds, void __user *user_arg, bool read);
+int sds_start_transfer(struct sds_sock *sds, void __user *user_arg, bool read);
+int sds_collect(struct sds_sock *sds, void __user *user_arg);
+__poll_t sds_transfers_poll(struct sds_sock *sds);
+void sds_transfers_release(struct sds_sock *sds);
+
 /* memory.c */
-int sds_memory_ioctl(struct sds_sock *sds, unsigned int command, void __user *argument);
+int sds_register(struct sds_sock *sds, void __user *user_arg);
+int sds_deregister(struct sds_sock *sds, u32 __user *user_handle);
 void sds_memory_release(struct sds_sock *sds);
 
 #endif /* _SMBDIRECT_SOCKET_SOCK_H */

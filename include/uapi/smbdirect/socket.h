@@ -105,10 +105,39 @@ struct smbdirect_socket_transfer {
 	__u32 reserved;
 };
 
+/* The most transfers that a socket can have started and not yet collected. */
+#define SMBDIRECT_MAX_STARTED	1024
+
+/**
+ * struct smbdirect_socket_start - an RDMA Read or Write that does not wait
+ * @transfer: what to move. The descriptors are copied; the buffer is in use until
+ *	the outcome has been collected
+ * @cookie: comes back in the outcome
+ */
+struct smbdirect_socket_start {
+	struct smbdirect_socket_transfer transfer;
+	__aligned_u64 cookie;
+};
+
+/**
+ * struct smbdirect_socket_outcome - how a started transfer ended; EPOLLPRI says that one waits
+ * @cookie: as it was given
+ * @error: 0, or the errno that the waiting ioctl would have set
+ * @reserved: 0
+ */
+struct smbdirect_socket_outcome {
+	__aligned_u64 cookie;
+	__u32 error;
+	__u32 reserved;
+};
+
 /* 0xcf is the type that the kernel's list gives to cifs. */
 #define SMBDIRECT_IOC_REGISTER		_IOWR(0xcf, 0xd0, struct smbdirect_socket_region)
 #define SMBDIRECT_IOC_DEREGISTER	_IOW(0xcf, 0xd1, __u32)
 #define SMBDIRECT_IOC_READ		_IOW(0xcf, 0xd2, struct smbdirect_socket_transfer)
 #define SMBDIRECT_IOC_WRITE		_IOW(0xcf, 0xd3, struct smbdirect_socket_transfer)
+#define SMBDIRECT_IOC_START_READ	_IOW(0xcf, 0xd4, struct smbdirect_socket_start)
+#define SMBDIRECT_IOC_START_WRITE	_IOW(0xcf, 0xd5, struct smbdirect_socket_start)
+#define SMBDIRECT_IOC_COLLECT		_IOR(0xcf, 0xd6, struct smbdirect_socket_outcome)
 
 #endif /* _UAPI_SMBDIRECT_SOCKET_H */

@@ -16,6 +16,7 @@ import time
 IPPROTO, SOL = 257, 289
 SMB2_SERVER, TCP_LISTENER, INVALIDATE, INFO = range(0x1000, 0x1004)
 REGISTER, DEREGISTER, READ, WRITE = 0xc028cfd0, 0x4004cfd1, 0x4028cfd2, 0x4028cfd3
+START_READ, START_WRITE, COLLECT = 0x4030cfd4, 0x4030cfd5, 0x8010cfd6
 PEER_READS, PEER_WRITES = 1, 2
 PATIENCE = 60
 PORTS = itertools.count(10000 + os.getpid() % 1000 * 20)
@@ -118,3 +119,19 @@ def transfer(sock, command, data, descriptors, offset=0):
         "4Q2I", ctypes.addressof(memory), len(data), ctypes.addressof(remote), offset,
         len(descriptors) // 16, 0)))
     return memory.raw[:-1]
+
+
+def start(sock, command, cookie, data, descriptors, offset=0):
+    """Return the buffer, which the caller keeps until it has collected the outcome."""
+    memory, remote = map(ctypes.create_string_buffer, (data, descriptors))
+    fcntl.ioctl(sock, command, bytearray(struct.pack(
+        "4Q2IQ", ctypes.addressof(memory), len(data), ctypes.addressof(remote), offset,
+        len(descriptors) // 16, 0, cookie)))
+    return memory
+
+
+def outcomes(sock):
+    """Yield the cookie and the errno of each transfer that has ended."""
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            yield struct.unpack("QI4x", fcntl.ioctl(sock, COLLECT, bytes(16)))

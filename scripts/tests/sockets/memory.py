@@ -5,13 +5,15 @@ import fcntl
 import mmap
 import os
 import resource
+import select
 import signal
 import socket
 import struct
 from pathlib import Path
 
-from . import (INVALIDATE, PEER_READS, READ, REGISTER, SOL, WRITE, Region, child, fails, frame,
-               fresh, pair, status, take, transfer, until)
+from . import (COLLECT, INVALIDATE, PEER_READS, READ, REGISTER, SOL, START_READ, START_WRITE, WRITE,
+               Region, child, events, fails, frame, fresh, outcomes, pair, start, status, take,
+               transfer, until)
 
 NOBODY = 65534
 
@@ -128,3 +130,57 @@ def case_a_process_killed_in_a_transfer_leaves_nothing_pinned():
     assert pinned() == before
     client.close()
     until(lambda: not pinned())
+
+
+def collect(sock, count):
+    ended = []
+    while len(ended) < count:
+        assert events(sock, select.POLLPRI) & select.POLLPRI
+        ended += outcomes(sock)
+    assert not events(sock, select.POLLPRI, 0) & select.POLLPRI
+    return sorted(ended)
+
+
+def case_started_transfers_end_once_and_stay_pinned_until_collected():
+    client, server = pair()
+    data = os.urandom(32 * 10000)
+    source, sink = offer(client, server, data), offer(client, server, bytes(len(data)))
+    before = pinned()
+    buffers = [start(server, START_READ, n, bytes(10000), source.descriptors, n * 10000)
+               for n in range(32)]
+    until(lambda: f" rdma_read_bytes={len(data)} " in status("connections"))
+    assert pinned() >= before + 32 * 3
+    with fails("EFAULT"):
+        fcntl.ioctl(server, COLLECT, 0)
+    with fails("ERANGE"):
+        start(server, START_READ, 99, b"x", source.descriptors, len(data))
+    assert collect(server, 32) == [(n, 0) for n in range(32)] and pinned() == before
+
+    buffers = [start(server, START_WRITE, n, buffers[n].raw[:-1], sink.descriptors, n * 10000)
+               for n in range(32)]
+    assert collect(server, 32) == [(n, 0) for n in range(32)]
+    server.sendall(frame(b"done"))
+    assert take(client) == b"done" and sink.memory.raw == data
+
+
+def case_started_transfers_are_limited_and_a_close_ends_them():
+    client, server = pair()
+    source = offer(client, server, bytes(100000))
+    before = pinned()
+
+    def greedy():
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (150000, 150000))
+        drop_privilege()
+        kept = start(server, START_READ, 0, bytes(100000), source.descriptors)
+        assert events(server, select.POLLPRI)
+        with fails("ENOMEM"):
+            start(server, START_READ, 1, kept.raw[:-1], source.descriptors)
+        assert collect(server, 1) == [(0, 0)]
+        start(server, START_READ, 1, bytes(100000), source.descriptors)
+    with child(greedy):
+        pass
+    kept = [start(server, START_READ, n, bytes(100), source.descriptors) for n in range(1023)]
+    with fails("ENOBUFS"):
+        start(server, START_READ, len(kept), b"x", source.descriptors)
+    server.close()
+    assert pinned() == before
