@@ -96,6 +96,7 @@ void seam_unmap_single(struct ib_device *device, u64 addr, size_t size,
 		       enum dma_data_direction dir)
 {
 	struct single *single = find(addr, size, dir, "unmap");
+	unsigned long flags;
 
 	if (!single)
 		return;
@@ -103,7 +104,9 @@ void seam_unmap_single(struct ib_device *device, u64 addr, size_t size,
 		seam_violated("unmap of the wrong size");
 	if (single->dir != DMA_TO_DEVICE)
 		memcpy(single->data, shadow_at(addr), single->size);
-	xa_erase_irq(&singles, seam_key(shadow_at(addr)));
+	xa_lock_irqsave(&singles, flags);
+	__xa_erase(&singles, seam_key(shadow_at(addr)));
+	xa_unlock_irqrestore(&singles, flags);
 	kfree(shadow_at(addr));
 	kfree(single);
 	seam_add(SEAM_MAPPINGS, -1);
