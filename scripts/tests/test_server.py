@@ -83,6 +83,33 @@ def test_rdma_is_served_only_on_the_listed_interfaces(guest):
         guest.run("rdma link delete siw0; ip link delete second")
 
 
+@pytest.mark.parametrize("settings", [(), ("bind interfaces only = yes", "interfaces = second")],
+                         ids=["all", "listed"])
+def test_rdma_follows_tcp_when_interfaces_are_renamed(guest, settings):
+    """With a list, the interface that takes over the name is not the one that is served."""
+    def ways(address):
+        return {way for way in ("rdma", "tcp") if admitted(guest, way, address)}
+
+    guest.run("ip link add second up type dummy; ip address add 198.51.100.1/24 dev second; "
+              "rdma link add siw0 type siw netdev second")
+    try:
+        with serving(guest, MULTICHANNEL, *settings):
+            guest.run("ip link set second name storage")
+            assert ways("198.51.100.1") == {"rdma", "tcp"}
+            assert admitted(guest, "rdma", "198.51.100.1", "multichannel")
+            assert "IPv4: 198.51.100.1" in guest.out("cat /proc/fs/cifs/DebugData")
+            guest.run(f"ip link set {guest.netdev} name second")
+            try:
+                if settings:
+                    assert not admitted(guest, "rdma")
+                else:
+                    assert ways(guest.address) == {"rdma", "tcp"}
+            finally:
+                guest.run(f"ip link set second name {guest.netdev}")
+    finally:
+        guest.run("rdma link delete siw0; ip link delete storage")
+
+
 def test_rdma_and_tcp_share_max_connections(guest):
     with serving(guest, "max connections = 1"):
         assert admitted(guest, "rdma")

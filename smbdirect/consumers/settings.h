@@ -38,7 +38,7 @@ static inline bool settings_serve_interface(struct smbdirect_conn *conn)
 		netdev = dev_get_by_index_rcu(&init_net, local6->sin6_scope_id);
 	else
 		netdev = ipv6_dev_find(&init_net, &local6->sin6_addr, NULL);
-	served = netdev && ksmbd_find_netdev_name_iface_list(netdev->name);
+	served = netdev && ksmbd_iface_of(netdev);
 	rcu_read_unlock();
 	rtnl_unlock();
 	return served;
