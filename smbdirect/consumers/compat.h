@@ -37,6 +37,15 @@ struct smbdirect_socket_parameters {
 #define glue_publish_limits(server, smbd) ((void)(server), (void)(smbd))
 #endif
 
+/* cifs: how it hands a piece of a read back to netfs, from a work item. */
+#if defined(GLUE_HAVE_READ_ERROR_ARGUMENT)
+#define glue_read_terminated(piece)	netfs_read_subreq_terminated(piece, (piece)->error, false)
+#elif defined(GLUE_HAVE_READ_ASYNC_ARGUMENT)
+#define glue_read_terminated(piece)	netfs_read_subreq_terminated(piece, false)
+#else
+#define glue_read_terminated(piece)	netfs_read_subreq_terminated(piece)
+#endif
+
 /* ksmbd's transport interface. */
 #ifdef GLUE_HAVE_COMMON_DESCRIPTOR
 #define smb2_buffer_desc_v1 smbdirect_buffer_descriptor_v1

@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: GPL-2.0
+"""python3 -m reconnects CASE SHARE MOUNT_COMMAND, on the server. It prints what went wrong."""
+
+import fcntl
+import itertools
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+
+from .calls import CALLS, DATA, Attempt, content, create, is_locked
+from .relay import DROP, HANG_UP, PASS, READ, WRITE, Relay
+
+MOUNT = "/mnt/reconnects"
+PIECE, PIECES = 65536, 4
+
+
+def relayed(options=""):
+    relay = Relay(("127.0.0.1", 445))
+    subprocess.run(f"{mount_command},port={relay.port}{options}", shell=True, check=True)
+    return relay
+
+
+def cut_at(relay, *places):
+    """Hang up at the requests with these numbers. Return those that are yet to come."""
+    left, numbers = set(places), itertools.count()
+
+    def judge(*_):
+        if (place := next(numbers)) not in left:
+            return PASS
+        left.remove(place)
+        return HANG_UP
+    relay.judge = judge
+    return left
+
+
+def sweep(relay, function, plans):
+    """Make a call under each plan of cuts, until it needs too few requests to meet them."""
+    for places in plans:
+        attempt = Attempt(function, MOUNT, share, "-".join(map(str, (function.__name__, *places))))
+        left = cut_at(relay, *places)
+        attempt.step()
+        cut_at(relay)
+        yield from attempt.finish()
+        yield from (f"{attempt.name}: {relay.stale.pop()}" for _ in relay.stale[:])
+        if left:
+            if 0 in left:
+                yield f"{attempt.name} sent nothing"
+            return
+
+
+def every_request():
+    """Lose the connection at each request of each call, in turn."""
+    relay = relayed()
+    for function in CALLS:
+        yield from sweep(relay, function, ([place] for place in itertools.count()))
+
+
+def twice():
+    """Lose it again at each request of the reconnect."""
+    relay = relayed()
+    for function in CALLS:
+        if function.__name__ in ("truncate", "lock", "copy_on_server", "read", "write"):
+            yield from sweep(relay, function, ([0, place] for place in itertools.count(1)))
+
+
+def lose_pieces(relay, kind, answered):
+    """Let only some pieces of a transfer be answered, and hang up. Return those yet to come."""
+    fates = list(answered)
+    relay.answered = threading.Semaphore(0)
+
+    def judge(command, body):
+        if command != kind:
+            return PASS
+        if fates:
+            return PASS if fates.pop(0) else DROP
+        relay.judge = lambda *_: PASS
+        for _ in range(sum(answered)):
+            relay.answered.acquire()
+        return HANG_UP
+    relay.judge = judge
+    return fates
+
+
+def pieces():
+    """A transfer outlives a reconnect, whichever of its pieces were answered."""
+    relay = relayed(f",rsize={PIECE},wsize={PIECE},rasize={16 * PIECE}")
+    data = random.randbytes(PIECE * (PIECES + 1))
+    for way, *answered in itertools.product(("direct", "cached", "write"), *[(0, 1)] * PIECES):
+        name = "-".join(map(str, (way, *answered)))
+        create(f"{share}/{name}", b"" if way == "write" else data)
+        fd = os.open(f"{MOUNT}/{name}", os.O_RDWR | os.O_DIRECT * (way == "direct"))
+        left = lose_pieces(relay, WRITE if way == "write" else READ, answered)
+        try:
+            if way == "write":
+                os.write(fd, data)
+                os.fsync(fd)
+            got = content(f"{share}/{name}") if way == "write" else os.read(fd, len(data))
+            if got != data or left:
+                yield f"{name}: {len(got)} bytes, right: {got == data}; pieces not sent: {left}"
+        except OSError as error:
+            yield f"{name}: {error!r}"
+        os.close(fd)
+    yield from relay.stale
+
+
+def idle_files():
+    """Files that nobody touches get their locks back, and drop a cache that had no lease."""
+    relay = relayed()
+    for name in "locked", "cached":
+        create(f"{share}/{name}")
+    # A second handle breaks the oplock, then and later, so that the locks go to the server.
+    with open(f"{MOUNT}/locked", "r+b") as locked, open(f"{MOUNT}/locked", "rb") as second, \
+            open(f"{MOUNT}/cached", "rb") as cached:
+        def read():
+            return os.pread(cached.fileno(), 2 * len(DATA), 0)
+
+        fcntl.lockf(locked, fcntl.LOCK_EX, 100)
+        fcntl.lockf(second, fcntl.LOCK_SH, 100, 100)
+        assert is_locked(f"{share}/locked") and read() == DATA
+        create(f"{share}/cached", b"longer" + DATA)
+        assert read() == DATA
+        cut_at(relay, 0)
+        os.statvfs(MOUNT)
+        deadline = time.monotonic() + 30
+        while (wrong := ["the lock is lost"] * (not is_locked(f"{share}/locked"))
+               + ["the cache is stale"] * (read() != b"longer" + DATA)):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.1)
+    yield from wrong + relay.stale
+
+
+def restart():
+    """Make all the calls at once, when told to. The server's new handles go to other files."""
+    def open_others():
+        others.extend(open(f"{MOUNT}/{name}", "r+b") for name in names)
+
+    subprocess.run(mount_command, shell=True, check=True)
+    names, others = [f"other-{number}" for number in range(2 * len(CALLS))], []
+    for name in names:
+        create(f"{share}/{name}", DATA[1:])
+    attempts = [Attempt(function, MOUNT, share, function.__name__) for function in CALLS]
+    print("opened", file=sys.stderr, flush=True)
+    threads = [threading.Thread(target=work)
+               for work in (open_others, *(attempt.step for attempt in attempts))]
+    wait_for_others = input() == "others first"
+    for thread in threads:
+        thread.start()
+        if wait_for_others:
+            threads[0].join()
+    print("begun", file=sys.stderr, flush=True)
+    for thread in threads:
+        thread.join()
+    for attempt in attempts:
+        yield from attempt.finish()
+    for name, file in zip(names, others, strict=True):
+        if content(f"{share}/{name}") != DATA[1:] or file.read() != DATA[1:]:
+            yield f"{name} was changed"
+        file.close()
+
+
+case, share, mount_command = sys.argv[1:]
+os.makedirs(MOUNT, exist_ok=True)
+try:
+    for finding in globals()[case]():
+        print(finding, flush=True)
+finally:
+    subprocess.run(f"umount {MOUNT}; rm -rf {share}/*", shell=True)
