@@ -66,7 +66,8 @@ def test_other_servers(suite, kernel):
     with samba_site("ours", "rxe", kernel, suite=suite) as site:
         for options in OPTIONS:
             exchange(site, options, (0, 4097, 2_000_001))
-        advertising_follows_the_listener(site)
+        # Another release's smbd runs under its loader's name, by which doctor cannot know it.
+        advertising_follows_the_listener(site, ask_doctor=not suite)
 
 
 @pytest.mark.parametrize("suite", SUITES)

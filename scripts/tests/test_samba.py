@@ -120,13 +120,14 @@ def told_of_rdma(client, address):
     return set(re.search(rf"Capabilities:(.*)\s+IPv4: {address}\b", told)[1].split()) - {"None"}
 
 
-def advertising_follows_the_listener(site):
+def advertising_follows_the_listener(site, ask_doctor=True):
     client, server = site.client, site.server
 
     def becomes(told):
         lab.wait_for(lambda: told_of_rdma(client, server.address) == told, f"{told} to be told")
-        assert ("rdma" in told) == any(one["summary"].startswith("clients are told of RDMA")
-                                       for one in doctor(server))
+        if ask_doctor:
+            assert ("rdma" in told) == any(one["summary"].startswith("clients are told of RDMA")
+                                           for one in doctor(server))
 
     becomes({"rdma"})
     server.delete_link()
