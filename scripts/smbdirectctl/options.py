@@ -8,7 +8,7 @@ from pathlib import Path
 from . import modules
 from .finding import Finding
 from .host import Host
-from .limits import CLOSED
+from .limits import CLOSED, PARAMETERS
 from .text import shell_word
 
 
@@ -25,7 +25,13 @@ def check(host: Host) -> Iterator[Finding]:
     loader = str(Path(module).with_name("load")) if module else ""
     if not (loader and host.exists(loader)):
         loader = ""
-    if closed := host.read(CLOSED):
+    closed = host.read(CLOSED)
+    if closed.startswith("modprobe's command line"):
+        yield Finding("options", "fail", f"every RDMA client is refused: {closed}",
+                      f"{rejection(host, closed)}TCP is not affected. Load the module again with "
+                      f"the right options. Or write them to {PARAMETERS}, and only then write an "
+                      f"empty line to {CLOSED}.")
+    elif closed:
         yield Finding("options", "fail", f"every RDMA client is refused: {closed}",
                       f"{rejection(host, closed)}TCP is not affected. Correct the mistake first; "
                       "the kernel's command line needs a reboot.",

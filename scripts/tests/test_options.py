@@ -25,6 +25,7 @@ LIKE_CLEAN = {
     "quotes": f"options smbdirect allow=\"{NET}, \" max_memory='4G'",
     "comments": f"options smbdirect max_memory=4G # Bob's (new) limit\n"
                 f"options smbdirect allow={NET} # was allow=0.0.0.0/0",
+    "continued comments": f"# Limits \\\noptions smbdirect max_memory=4G # all \\\n allow={NET}",
     "byte order mark": f"\ufeffoptions smbdirect allow={NET} max_memory=4G",
     "other modules": f"options smbdirect allow={NET} max_memory=4G\noptions other allow=1 tos=x\n"
                      "blacklist smbdirect_perf\noptions smbdirect_socket group=4",
@@ -48,7 +49,7 @@ class Site:
     def __init__(self, guest):
         self.guest = guest
         root, ours = guest.shared / "root", guest.shared / "set"
-        release = guest.out("uname -r")
+        self.root, release = root, guest.out("uname -r")
         own = root / "lib/modules" / release
         for folder in (own / "kernel", ours):
             folder.mkdir(parents=True)
@@ -141,10 +142,21 @@ def test_the_command_lines_of_the_kernel_and_of_modprobe(site, clean):
                     f'smbdirect.allow= {NET} "smbdirect.max_memory=4 G" root=/dev/sda1'):
         assert site.load("options smbdirect allow=0.0.0.0/0", cmdline) == clean
     for cmdline in ("smbdirect.allow= quiet", f"smbdirect.alow={NET}", f"smbdirect_allow={NET}",
-                    "smbdirect.max_memory=1.5G"):
+                    f"smdirect.allow={NET}", "smbdirect.max_memory=1.5G"):
         assert site.load("", cmdline)["closed"].startswith("the kernel's command line: ")
     assert site.load("options smbdirect max_memory=4G", words=f"smbdirect ALLOW={NET}") == clean
     assert site.load(words=f"smbdirect alow={NET}")["closed"].startswith("modprobe's command line")
+
+
+def test_reading_the_files_again_opens_only_what_they_closed(site):
+    again = (f"{site.shell}$(dirname $(modinfo -b {site.root} -n smbdirect))/load --apply || true; "
+             f"cat {PARAMETERS}/closed")
+    site.load("options smbdirect closed=maintenance")
+    assert site.guest.out(again) == "maintenance"
+    site.load("options smbdirect tos=high", words="smbdirect allow=192.0.2.0/33")
+    site.guest.run(f": >{FILE}")
+    assert site.guest.out(again).startswith("modprobe's command line: ")
+    assert not site.finding()["commands"]
 
 
 def test_closed_rdma_leaves_tcp_and_doctor_names_the_line(site):

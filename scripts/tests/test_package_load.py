@@ -52,7 +52,8 @@ def stubs(guest):
         for name in names:
             files[f"{origin}/{name}.c"] = STUB.format(origin=origin, name=name,
                                                       needs=needs.get(name, name))
-    files["ours/smbdirect.c"] += 'MODULE_VERSION("1.1.0");\n'
+    files["ours/smbdirect.c"] += ('MODULE_VERSION("1.1.0");\nstatic char *allow;\n'
+                                  "module_param(allow, charp, 0444);\n")
     folder = lab.CACHE / "builds" / f"stubs-{guest.kernel.path.name}"
     key = host.digest(*files.values(), str((guest.kernel.path / "linux").stat().st_mtime_ns))
     with host.locked(folder):
@@ -190,6 +191,8 @@ def test_the_transport_takes_its_options_under_its_second_name(tree):
     write(tree.root, {"lib/modprobe.d/local.conf": "options smbdirect NUMBER=7\n"})
     # The stand-in keeps its first name inside.
     assert tree.load("modprobe smbdirect_standalone", "number") == {"smbdirect": "7"}
+    write(tree.root, {"lib/modprobe.d/local.conf": "options smbdirect allow=192.0.2.0/24\n"})
+    assert "ignores allow" in tree.run("rmmod smbdirect; modprobe smbdirect").stderr
 
 
 def test_our_consumers_never_join_another_smbdirect(tree):
