@@ -161,11 +161,12 @@ static const struct inline_case {
 	const char *desc;
 	enum rdma_driver_id driver;
 	u32 most;
+	bool refused;
 } inline_cases[] = {
 	{ "what 16 scatter entries leave room for", RDMA_DRIVER_MLX5, 252 },
-	{ "bnxt_re takes less than its QP reports", RDMA_DRIVER_BNXT_RE, 96 },
-	{ "mlx4 grants none", RDMA_DRIVER_MLX4 },
-	{ "a driver refuses the QP", SEAM_DRIVER_WITHOUT_INLINE },
+	{ "bnxt_re would send no bytes", RDMA_DRIVER_BNXT_RE },
+	{ "hns would overwrite the last few", RDMA_DRIVER_HNS },
+	{ "the driver refuses the QP", RDMA_DRIVER_UNKNOWN, .refused = true },
 };
 
 KUNIT_ARRAY_PARAM_DESC(inline, inline_cases, desc);
@@ -178,6 +179,7 @@ static void sends_are_inline_if_they_fit(struct kunit *test)
 	int before;
 
 	pose_as(test, c->driver);
+	seam_refuse_inline(c->refused);
 	pair = fx_pair(test, NULL, NULL);
 	for (length = 1; length < 300; length++) {
 		/* The answer carries the credit back, so that no empty message is sent. */

@@ -74,6 +74,7 @@ void faults_exit(struct kunit *test)
 	seam_refuse_stop(0);
 	seam_bounce(false);
 	seam_limit_mappings(0);
+	seam_refuse_inline(false);
 	seam_fail_mapping_late(false);
 }
 

@@ -8,8 +8,6 @@ static const struct {
 	struct smbdirect_quirks quirks;
 } drivers[] = {
 	{ RDMA_DRIVER_BNXT_RE, {
-		/* bnxt_re_copy_inline_data() takes less than a new QP reports. */
-		.max_inline = 96,
 		/* The driver padded such WRs for the first cards, and no longer does. */
 		.needs_an_sge = true,
 	} },
@@ -24,8 +22,6 @@ static const struct {
 	{ RDMA_DRIVER_IRDMA, {
 		/* irdma_get_pble() may give it two levels, and its REG_MR describes one. */
 		.max_mr_pages = 512,
-		/* The oldest cards' limit. A QP that asks for more is refused. */
-		.max_inline = 48,
 	} },
 	{ RDMA_DRIVER_OCRDMA, {
 		/* ocrdma_build_reg() subtracts the first page's bus address from it. */
@@ -63,8 +59,6 @@ static const struct {
 		.connect_blocks = true,
 		.uses_task_netns = true,
 		.cheap_mrs = true,
-		/* siw_activate_tx() fails the QP for an inline Send with Invalidate. */
-		.breaks_on_inline = true,
 	} },
 };
 
@@ -77,6 +71,18 @@ const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *devic
 		if (drivers[i].driver == device->ops.driver_id)
 			return &drivers[i].quirks;
 	return &none;
+}
+
+/*
+ * The kernel seldom posts inline data, so most drivers' code for it is untried, and
+ * some is broken: bnxt_re sends no bytes, hns lets the next WR overwrite the last
+ * few, and siw fails the QP for a Send with Invalidate. SMC-R relies on mlx5's. A
+ * driver without an id, such as the tests' model, is taken at its word.
+ */
+bool smbdirect_quirks_allow_inline(const struct ib_device *device)
+{
+	return device->ops.driver_id == RDMA_DRIVER_MLX5 ||
+	       device->ops.driver_id == RDMA_DRIVER_UNKNOWN;
 }
 
 #define NAMED(member)	{ #member, quirks->member }
@@ -97,8 +103,7 @@ void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *qu
 		NAMED(max_write_pages), NAMED(max_read_pages),
 		NAMED(touches_mr_late), NAMED(max_mr_pages),
 		NAMED(reports_peer_depths), NAMED(needs_an_sge),
-		NAMED(cheap_mrs), NAMED(max_inline),
-		NAMED(breaks_on_inline),
+		NAMED(cheap_mrs),
 	};
 	unsigned int i, shown = 0;
 

@@ -37,10 +37,6 @@ struct smbdirect_quirks {
 	bool uses_task_netns;
 	/* An MR costs no firmware command, so an unused one is not worth keeping. */
 	bool cheap_mrs;
-	/* It accepts inline Sends that it cannot carry out. */
-	bool breaks_on_inline;
-	/* Its limit for inline data, which no attribute gives. 0 if the QP can be believed. */
-	u8 max_inline;
 	/* For rdma_set_ack_timeout(); 0 leaves it to the subnet manager. */
 	u8 ack_timeout;
 	/* Larger MRs can go wrong, whatever the device's attributes say. 0 for no limit. */
@@ -51,6 +47,7 @@ struct smbdirect_quirks {
 };
 
 const struct smbdirect_quirks *smbdirect_quirks_of(const struct ib_device *device);
+bool smbdirect_quirks_allow_inline(const struct ib_device *device);
 void smbdirect_quirks_show(struct seq_file *m, const struct smbdirect_quirks *quirks);
 
 #endif /* _SMBDIRECT_CORE_QUIRKS_H */

@@ -316,10 +316,10 @@ static void size_queues(struct smbdirect_conn *conn, struct ib_qp_cap *cap)
 
 	*cap = plan_queues(conn->device, &conn->options, queue);
 	queue->max_segment = min_t(u32, ib_dma_max_seg_size(conn->device), MAX_SEGMENT);
-	/* A bounce buffer holds less. */
+	/* swiotlb maps its largest size only in a segment that is wholly free, so stay below. */
 	if (!ib_uses_virt_dma(conn->device))
 		queue->max_segment = min_t(size_t, queue->max_segment,
-					   dma_max_mapping_size(conn->device->dma_device));
+					   dma_max_mapping_size(conn->device->dma_device) / 2);
 	queue->max_segment = max_t(u32, queue->max_segment & PAGE_MASK, PAGE_SIZE);
 
 	params->recv_credits = cap->max_recv_wr - SMBDIRECT_SPARE_RECEIVES - 1;
@@ -362,8 +362,7 @@ static int create_qp(struct smbdirect_conn *conn, struct ib_qp_init_attr *plain)
 	struct ib_qp_init_attr attr = *plain;
 	int ret;
 
-	wanted = min_not_zero(wanted, (u32)conn->quirks->max_inline);
-	if (conn->quirks->breaks_on_inline)
+	if (!smbdirect_quirks_allow_inline(conn->device))
 		wanted = 0;
 	attr.cap.max_inline_data = wanted;
 	ret = rdma_create_qp(conn->cm_id, conn->pd, &attr);

@@ -10,9 +10,6 @@
 
 #include <rdma/rdma_cm.h>
 
-/* An id for which the quirks have no entry. */
-#define SEAM_DRIVER_WITHOUT_INLINE	RDMA_DRIVER_NES
-
 enum seam_call {
 	SEAM_ALLOC		= BIT(0),
 	SEAM_CREATE_ID		= BIT(1),
@@ -85,6 +82,9 @@ void seam_bounce(bool on);
 
 /* As a full swiotlb: transfers can have only this many bytes mapped at once. 0 for no limit. */
 void seam_limit_mappings(size_t bytes);
+
+/* Refuses a QP that asks for inline data. */
+void seam_refuse_inline(bool on);
 
 /* Has a mapping that fails on hns set the MR's length first. */
 void seam_fail_mapping_late(bool on);

@@ -62,6 +62,7 @@ static DEFINE_MUTEX(walk_lock);		/* keeps pairs from being freed */
 static unsigned int held_sends, held_receives, spoiled_sides;
 static enum ib_wc_status spoiled_status;
 static atomic_t stop_refusals;
+static bool refusing_inline;
 
 static struct pair *pair_of(struct ib_cq *cq)
 {
@@ -287,9 +288,11 @@ static void audit_empty(const struct ib_device *device, const struct ib_send_wr 
 static bool takes_inline(const struct pair *pair, const struct ib_qp *qp,
 			 const struct ib_send_wr *wr)
 {
-	u32 most = qp->device->ops.driver_id == RDMA_DRIVER_BNXT_RE ? 96 : U32_MAX;
+	enum rdma_driver_id driver = qp->device->ops.driver_id;
 
-	if (wr->num_sge != 1 || wr->sg_list->length > min(most, pair->max_inline)) {
+	if (driver == RDMA_DRIVER_BNXT_RE || driver == RDMA_DRIVER_HNS)
+		seam_violated("this driver would corrupt inline data");
+	if (wr->num_sge != 1 || wr->sg_list->length > pair->max_inline) {
 		seam_violated("%u bytes are too many to be inline", wr->sg_list->length);
 		return false;
 	}
@@ -464,18 +467,20 @@ void seam_destroy_lone_qp(struct ib_qp *qp)
 	seam_add(SEAM_QPS, -!ib_destroy_qp(qp));
 }
 
+void seam_refuse_inline(bool on)
+{
+	refusing_inline = on;
+}
+EXPORT_SYMBOL_GPL(seam_refuse_inline);
+
 int seam_create_qp(struct rdma_cm_id *id, struct ib_pd *pd, struct ib_qp_init_attr *attr)
 {
 	struct pair *pair = audit_qp(id->device, attr);
-	enum rdma_driver_id driver = id->device->ops.driver_id;
 	int ret;
 
 	pair->side = seam_side_of(id);
-	/* One stands for a driver that refuses inline data, and mlx4 grants none. */
-	if (driver == SEAM_DRIVER_WITHOUT_INLINE && attr->cap.max_inline_data)
+	if (refusing_inline && attr->cap.max_inline_data)
 		return -EINVAL;
-	if (driver == RDMA_DRIVER_MLX4)
-		attr->cap.max_inline_data = 0;
 	ret = seam_fails(SEAM_CREATE_QUEUE) ? -ENOMEM : rdma_create_qp(id, pd, attr);
 	pair->max_inline = attr->cap.max_inline_data;
 	seam_add(SEAM_QPS, !ret);
