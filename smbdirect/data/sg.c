@@ -26,7 +26,7 @@ struct filling {
 };
 
 /* Adds contiguous memory, joined to the last entry if they touch. Returns the bytes that fit. */
-static __always_inline u32 add_memory(struct filling *f, struct page *page, u32 offset, u32 length)
+static __always_inline u32 add_run(struct filling *f, struct page *page, u32 offset, u32 length)
 {
 	phys_addr_t start = PFN_PHYS(page_to_pfn(page)) + offset;
 	u32 part, added = 0;
@@ -88,7 +88,7 @@ static int add_kvecs(struct filling *f, const struct iov_iter *iter)
 		}
 		if (!page)
 			return -EFAULT;
-		if (add_memory(f, page, offset_in_page(start), part) < part)
+		if (add_run(f, page, offset_in_page(start), part) < part)
 			break;
 		done += part;
 	}
@@ -110,7 +110,7 @@ static int add_bvecs(struct filling *f, const struct iov_iter *iter)
 		part = vec->bv_len - done;
 		if (!vec->bv_page)
 			return -EFAULT;
-		if (add_memory(f, vec->bv_page, vec->bv_offset + done, part) < part)
+		if (add_run(f, vec->bv_page, vec->bv_offset + done, part) < part)
 			break;
 		done = 0;
 	}
@@ -126,7 +126,7 @@ static int add_folios(struct filling *f, struct iov_iter iter)
 
 		if (extract_iter_to_sg(&iter, f->bytes, &table, 1, 0) <= 0 || !sg_page(&folio))
 			return -EFAULT;
-		if (add_memory(f, sg_page(&folio), folio.offset, folio.length) < folio.length)
+		if (add_run(f, sg_page(&folio), folio.offset, folio.length) < folio.length)
 			break;
 	}
 	return 0;
