@@ -11,7 +11,7 @@ PATH=$PATH:/usr/sbin:/sbin
 DRIVERS='siw rxe'
 SOFTWARE_RDMA=drivers/infiniband/sw
 # The series that the manual lists as booted or compiled.
-TRIED='6.1 6.12 6.16 6.17 6.18 6.19 7.0 7.1 7.2 7.3'
+TRIED='5.14 6.1 6.8 6.12 6.16 6.17 6.18 6.19 7.0 7.1 7.2 7.3'
 export DRIVERS SOFTWARE_RDMA TRIED
 
 # module_of DRIVER
