@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """python3 -m reconnects CASE SHARE MOUNT_COMMAND, on the server. It prints what went wrong."""
 
+import contextlib
 import fcntl
 import itertools
 import os
@@ -131,6 +132,24 @@ def idle_files():
                 break
             time.sleep(0.1)
     yield from wrong + relay.stale
+
+
+def replaced_file():
+    """A call fails, and leaves alone the file that has taken over the path."""
+    relay = relayed()
+    for function in CALLS:
+        if (name := function.__name__) in ("truncate", "write", "read", "lock"):
+            attempt = Attempt(function, MOUNT, share, name)
+            os.rename(f"{share}/{name}", f"{share}/{name}-old")
+            create(f"{share}/{name}")
+            cut_at(relay, 0)
+            attempt.step()
+            if content(f"{share}/{name}") != DATA or is_locked(f"{share}/{name}"):
+                yield f"{name} reached the new file"
+            if "Stale file handle" not in (attempt.error or ""):
+                yield f"{name}: {attempt.error}"
+            with contextlib.suppress(OSError):
+                os.close(attempt.fd)
 
 
 def restart():

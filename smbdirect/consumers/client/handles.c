@@ -19,8 +19,10 @@
 #include "../common/smbfsctl.h"
 #include "cifsglob.h"
 #include "cifsproto.h"
+#include "cifs_debug.h"
 #include "cifs_unicode.h"
 #include "compat.h"
+#include "fs_context.h"
 #include "handles.h"
 #include "smb2pdu.h"
 #include "smb2proto.h"
@@ -38,6 +40,8 @@ struct handle {
 	struct cifs_tcon *tcon;
 	struct file_id id;
 	u64 opened;			/* the epoch of its CREATE; 0 once closed */
+	u64 inode_number;		/* 0 if the server gave none */
+	bool replaced;			/* its path has led to another file */
 	bool durable;			/* the server keeps it through a reconnect */
 	bool has_key;			/* as the source of a copy on the server */
 	char key[COPY_CHUNK_RES_KEY_SIZE];
@@ -91,7 +95,8 @@ static void erase(unsigned long index)
 	kfree(handle);
 }
 
-static bool grants_durability(const struct kvec *reply)
+/* Return: the first 8 bytes of a create context's data, or NULL if @reply has none. */
+static const void *context_of(const struct kvec *reply, const char *tag)
 {
 	const struct smb2_create_rsp *rsp = reply->iov_base;
 	size_t offset = le32_to_cpu(rsp->CreateContextsOffset);
@@ -99,20 +104,41 @@ static bool grants_durability(const struct kvec *reply)
 	const char *at = reply->iov_base + offset;
 
 	if (offset > reply->iov_len || left > reply->iov_len - offset)
-		return false;
+		return NULL;
 
 	while (left >= sizeof(struct create_context)) {
 		const struct create_context *context = (const void *)at;
 		size_t name = le16_to_cpu(context->NameOffset), next = le32_to_cpu(context->Next);
+		size_t data = le16_to_cpu(context->DataOffset);
 
-		if (name + 4 <= left && !memcmp(at + name, SMB2_CREATE_DURABLE_HANDLE_REQUEST, 4))
-			return true;
+		if (name + 4 <= left && data + 8 <= left && !memcmp(at + name, tag, 4))
+			return at + data;
 		if (!next || next > left)
 			break;
 		at += next;
 		left -= next;
 	}
-	return false;
+	return NULL;
+}
+
+static u64 inode_number_in(const struct kvec *reply)
+{
+	const void *data = context_of(reply, SMB2_CREATE_QUERY_ON_DISK_ID);
+	u64 number = 0;
+
+	if (data)
+		memcpy(&number, data, sizeof(number));
+	return number;
+}
+
+/* A reopen goes by the path. With noserverino, the server's numbers are not to be trusted. */
+static bool is_another_file(const struct handle *handle, const struct cifs_sb_info *cifs_sb,
+			    const struct kvec *reply)
+{
+	u64 number = inode_number_in(reply);
+
+	return cifs_sb && cifs_sb->ctx->server_ino && !cifs_sb->mnt_cifs_serverino_autodisabled &&
+	       number && handle->inode_number && number != handle->inode_number;
 }
 
 static void set_id(struct handle *handle, const struct kvec *reply, u64 opened)
@@ -121,7 +147,8 @@ static void set_id(struct handle *handle, const struct kvec *reply, u64 opened)
 
 	handle->id = (struct file_id){ rsp->PersistentFileId, rsp->VolatileFileId };
 	handle->opened = opened;
-	handle->durable |= grants_durability(reply);
+	if (context_of(reply, SMB2_CREATE_DURABLE_HANDLE_REQUEST))
+		handle->durable = true;
 	handle->has_key = false;
 }
 
@@ -134,6 +161,7 @@ static u64 add(const struct cifs_open_parms *oparms, const __le16 *path,
 
 	handle->tcon = oparms->tcon;
 	set_id(handle, reply, opened);
+	handle->inode_number = inode_number_in(reply);
 	mutex_init(&handle->reopening);
 	handle->access = oparms->desired_access;
 	handle->options = oparms->create_options;
@@ -151,14 +179,26 @@ u64 handles_opened(const struct cifs_open_parms *oparms, const __le16 *path,
 {
 	const struct smb2_create_rsp *rsp = reply->iov_base;
 	struct cifs_fid *fid = oparms->fid;
+	bool replaced = false;
 
 	scoped_guard(spinlock, &table.xa_lock) {
 		struct handle *old = find(fid->volatile_fid);
 
 		if (old && fid == (old->cfile ? &old->cfile->fid : &old->fid)) {
-			set_id(old, reply, rqst->rq_epoch);
-			return fid->volatile_fid;
+			old->replaced |= is_another_file(old, oparms->cifs_sb, reply);
+			replaced = old->replaced;
+			if (!replaced) {
+				set_id(old, reply, rqst->rq_epoch);
+				return fid->volatile_fid;
+			}
+			old->opened = 0;
 		}
+	}
+
+	/* The name stays lost, and whatever is sent with it fails with ESTALE. */
+	if (replaced) {
+		SMB2_close(0, oparms->tcon, 0, add(oparms, NULL, reply, rqst->rq_epoch));
+		return fid->volatile_fid;
 	}
 
 	/* Our reopen would lose an oplock that the caller goes on to rely on. */
@@ -211,7 +251,8 @@ int handles_closed(u64 name, int rc)
 		return rc;
 	}
 
-	if (handle->cfile)
+	/* A reopen closes a handle whose reply it cannot parse, and the opener still has it. */
+	if (handle->cfile || mutex_is_locked(&handle->reopening))
 		handle->opened = 0;
 	else
 		erase(lower_32_bits(name));
@@ -338,6 +379,8 @@ int handles_reopen(u64 name)
 		handle = find(name);
 		if (!handle)
 			return is_name(name) ? -ESTALE : 0;
+		if (handle->replaced)
+			return -ESTALE;
 		if (!check_lost(handle))
 			return 0;
 	}
@@ -514,7 +557,7 @@ int handles_resolve(struct cifs_ses *ses, struct TCP_Server_Info *server, struct
 
 		handle = find(target->volatile_id);
 		from = source ? find(source->volatile_id) : handle;
-		if (!handle || !from)
+		if (!handle || !from || handle->replaced || from->replaced)
 			return -ESTALE;
 		if (check_lost(handle) || check_lost(from) || (source && by_key && !from->has_key))
 			return -EAGAIN;

@@ -17,38 +17,66 @@ struct recovery {
 	const struct cifs_tcon *tcon;	/* only compared, since it may be gone */
 };
 
-static void recover_file(struct cifsFileInfo *cfile)
+/* Return: whether the file is open again. If not, nothing of it may be cached, nor any lock. */
+static bool reopen(struct cifsFileInfo *cfile)
+{
+	struct cifsInodeInfo *cinode = CIFS_I(d_inode(cfile->dentry));
+	u64 name = cfile->fid.volatile_fid;
+	int rc = handles_reopen(name);
+
+	if (!rc && handles_is_lost(name))
+		rc = -ESTALE;
+	if (!rc)
+		return true;
+
+	scoped_guard(spinlock, &cinode->open_file_lock)
+		cifs_set_oplock_level(cinode, 0);
+	cifs_down_write(&cinode->lock_sem);
+	cinode->can_cache_brlcks = false;
+	if (!list_empty(&cfile->llist->locks))
+		pr_warn_ratelimited("a file could not be reopened (%d), and its locks are lost\n",
+				    rc);
+	up_write(&cinode->lock_sem);
+	return false;
+}
+
+/* A new lease says nothing of what happened while there was none. */
+static void drop_cache(struct cifsFileInfo *cfile)
 {
 	struct inode *inode = d_inode(cfile->dentry);
-	struct cifsInodeInfo *cinode = CIFS_I(inode);
-	int rc = handles_reopen(cfile->fid.volatile_fid);
 
-	if (rc) {
-		scoped_guard(spinlock, &cinode->open_file_lock)
-			cifs_set_oplock_level(cinode, 0);
-		return;
-	}
-
-	/* A new lease says nothing of what happened while there was none. */
 	mapping_set_error(inode->i_mapping, filemap_write_and_wait(inode->i_mapping));
-	cinode->time = 0;
+	CIFS_I(inode)->time = 0;
 	cifs_revalidate_dentry_attr(cfile->dentry);
 	cifs_zap_mapping(inode);
 }
 
+static void put(struct cifsFileInfo *cfile)
+{
+	struct super_block *sb = cfile->dentry->d_sb;
+
+	_cifsFileInfo_put(cfile, true, false);
+	deactivate_super(sb);
+}
+
+/* All locks come first, since writing a file back can take long. */
 static void recover_files(struct work_struct *work)
 {
 	struct recovery *recovery = container_of(work, struct recovery, work);
 	struct cifsFileInfo *cfile;
 	unsigned long index = 0;
+	struct xarray reopened;
 
+	xa_init(&reopened);
 	while ((cfile = handles_next_to_recover(recovery->tcon, &index))) {
-		struct super_block *sb = cfile->dentry->d_sb;
-
-		recover_file(cfile);
-		_cifsFileInfo_put(cfile, true, false);
-		deactivate_super(sb);
+		if (!reopen(cfile) || xa_insert(&reopened, index, cfile, GFP_NOFS | __GFP_NOFAIL))
+			put(cfile);
 	}
+	xa_for_each(&reopened, index, cfile) {
+		drop_cache(cfile);
+		put(cfile);
+	}
+	xa_destroy(&reopened);
 	kfree(recovery);
 }
 
