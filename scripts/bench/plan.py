@@ -22,7 +22,11 @@ ON_THE_CARD = ["card", "scale", "host", "counts"]
 # The targets, as shares of bare verbs: for the card's loads together, and for each of those
 # and of the others that are named here.
 MEAN_SHARE, SHARE = 1.0, 0.9
-JUDGED_BY_SHARE = (("delay", "inline-128k"), ("scale", "connections-100"))
+JUDGED_BY_SHARE = (("delay", "inline-128k"), ("scale", "connections-100"),
+                   ("rxe-scale", "connections-100"))
+# On rxe each load has to reach SHARE too, and these together a little more.
+SMALL_LOADS = ("small-1", "small-32", "write-4k-1", "write-4k-32", "read-4k-32")
+SMALL_SHARE = 0.95
 # The host's time for a large transfer, times that of bare verbs.
 HOST_TIME = 1.5
 # Any other load has to be level with mainline.

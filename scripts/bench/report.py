@@ -75,7 +75,7 @@ def speed(results: Results) -> Rows:
     main = results.part == "card"
     rows = [["Workload", f"{NAMES[base]}, op/s", *heads, "Target"]]
     for name, runs in results.samples.items():
-        by_share = main or (results.part, name) in plan.JUDGED_BY_SHARE
+        by_share = main or results.part == "rxe" or (results.part, name) in plan.JUDGED_BY_SHARE
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
                      *(str(estimate([runs], *pair)) for pair in pairs),
                      verdict([runs], plan.SHARE if by_share else None,
@@ -84,6 +84,11 @@ def speed(results: Results) -> Rows:
         loads = list(results.samples.values())
         rows.append([MEAN, "", *(str(estimate(loads, *pair)) for pair in pairs),
                      verdict(loads, plan.MEAN_SHARE if main else None)])
+    if results.part == "rxe" and set(plan.SMALL_LOADS) <= set(results.samples):
+        small = [results.samples[name] for name in plan.SMALL_LOADS]
+        rows.append(["The five small loads together", "",
+                     *(str(estimate(small, *pair)) for pair in pairs),
+                     verdict(small, plan.SMALL_SHARE)])
     return rows
 
 
