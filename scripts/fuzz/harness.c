@@ -416,6 +416,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		}
 		assert(end.credits.send == end.ours && end.credits.peer == end.theirs);
 		assert(end.credits.posted == end.posted && end.theirs <= end.posted);
+		assert(smbdirect_credits_out_of_spares(&end.credits) == (end.theirs == end.posted));
 		assert(end.unread || !smbdirect_credits_starving(&end.credits));
 	}
 	return 0;
