@@ -4,13 +4,14 @@
 import hashlib
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import lab
 import package_formats
-from lab import host, kernels, oldest
+from lab import host, kernels, oldest, samba, smb
 from package_system import FAKE_MAKE
 from test_package import SCRIPTS, headers, script, tree, write
 
@@ -73,6 +74,22 @@ def test_the_modules_that_a_kernel_gets(tmp_path, own, fault, modules, message):
     assert done.returncode == 0 and re.search(message, done.stdout, re.DOTALL), done
     assert {path.stem for path in tmp_path.glob("out/modules/*.ko")} == {
         "smbdirect_socket", "smbdirect_perf", *modules.split()}
+
+
+def test_samba_has_rdma_beside_the_kernel_s_own_module_and_protocol():
+    """No kernel has a protocol 257 yet, so the probe's answer is given by hand."""
+    kernel = lab.kernel("fast")
+    ours = lab.build(kernel, variant="standalone", stock=True, variables={
+        "SMBDIRECT_STANDALONE": "y", "KCFLAGS": "-DSMBDIRECT_HAVE_PROTOCOL_257"})
+    with lab.Guest(replace(ours, modules=ours.modules | lab.mainline(kernel).modules)) as guest:
+        guest.load("ksmbd")
+        samba.Server(guest)
+        with smb.mounted(guest, guest.address) as path:
+            guest.run(f"echo arrived >{path}/file")
+            assert smb.total(guest, "recv_bytes")
+        assert guest.out(f"cat {smb.SHARE}/file") == "arrived"
+        assert guest.out("ls /sys/module/smbdirect/holders").split() == ["cifs", "ksmbd"]
+        assert guest.out("cat /sys/module/smbdirect_socket/parameters/protocol") == "259"
 
 
 @pytest.mark.parametrize("family", package_formats.BUILDERS)
