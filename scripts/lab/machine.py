@@ -5,13 +5,14 @@ import itertools
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -230,6 +231,15 @@ class Machine:
         """Add to the log where each task sleeps, if the guest can still tell."""
         self.await_status(self.start("ps -eo pid,stat,wchan:32,args | grep -v ' I ' | "
                                      "while read -r l; do echo \"$l\" >/dev/kmsg; done").number, 10)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Stop the whole guest meanwhile, as a hypervisor does."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def kill(self) -> None:
         """Pull the plug. The log stays readable; the shared folder goes."""

@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 
-.PHONY: test-rest test-crowd test-doctor test-samba
+.PHONY: test-rest test-crowd test-doctor test-parity test-samba
 
 test-crowd: setup ## open thousands of idle connections to ksmbd; takes 10 GiB of memory [T=]
 	@$(PYTEST) -v --capture=tee-sys -k "$$T" scripts/tests/crowd_scenario.py
 
 test-doctor: setup ## compare doctor's verdict with a real mount, in every set-up of its table [T=]
 	@SMBDIRECT_SLOW=1 $(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/test_doctor.py
+
+test-parity: setup ## put the same faults on mounts over TCP and RDMA, and compare what they lose [T=]
+	@SMBDIRECT_SLOW=1 $(PYTEST) -v -rP -k "$$T" scripts/tests/test_parity.py
 
 test-samba: setup ## smbd with every pairing, multichannel, Debian 13's release and smbtorture [T=]
 	@$(PYTEST) -n $(WORKERS) -v -rP -k "$$T" scripts/tests/samba_scenario.py
