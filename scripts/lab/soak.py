@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import Guest, LabError, build, kernel, pair, smb, wait_for
+from . import Guest, LabError, build, kernel, pair, samba, smb, wait_for
 from .host import say
 
 NETEM = ("loss 0.1%", "loss 1%", "loss 5%", "delay 5ms 3ms", "delay 2ms reorder 5%",
@@ -28,10 +28,10 @@ RECOVERY_SECONDS = 400  # past two keepalive periods, should nothing else reveal
 class Traffic:
     """The workload on a mount, with another process reading the status files meanwhile."""
 
-    def __init__(self, client: Guest, server: Guest, mount: str) -> None:
+    def __init__(self, client: Guest, server: Guest, mount: str, kind: str) -> None:
         self.server = server
         self.load = client.start(f"exec python3 -I {Path(__file__).with_name('workload.py')} "
-                                 f"{mount}")
+                                 f"{mount} {kind}")
         self.reader = client.start("while :; do cat /proc/fs/cifs/DebugData "
                                    "/proc/net/smbdirect/* >/dev/null; sleep 0.05; done")
 
@@ -59,13 +59,40 @@ class Traffic:
                 f"and verified; calls that failed and were repeated: {summary['errors'] or 0}")
 
 
+class Ksmbd:
+    def __init__(self, guest: Guest) -> None:
+        self.server = smb.Server(guest)
+
+    def start(self) -> None:
+        self.server.start()
+
+    def stop(self) -> None:
+        self.server.stop()
+        # As after a reboot, it then gives the old handles' IDs to other files.
+        self.server.guest.unload("ksmbd")
+
+
+class Smbd:
+    def __init__(self, guest: Guest) -> None:
+        self.server = samba.Server(guest)
+
+    def start(self) -> None:
+        self.server = samba.Server(self.server.guest)
+
+    def stop(self) -> None:
+        self.server.stop()
+
+
+SERVERS: dict[str, type[Ksmbd | Smbd]] = {"ksmbd": Ksmbd, "smbd": Smbd}
+
+
 class Mischief:
     """Each method disturbs the mount for a few seconds, and puts things right again."""
 
-    def __init__(self, client: Guest, server: smb.Server, seed: int) -> None:
+    def __init__(self, guests: tuple[Guest, Guest], server: Ksmbd | Smbd, seed: int) -> None:
         self.server = server
         self.rng = random.Random(seed)
-        self.guests = guests = (client, server.guest)
+        self.guests = guests
         faults = list(itertools.product(guests, NETEM))
         self.rng.shuffle(faults)
         self.faults = itertools.cycle(faults)
@@ -80,7 +107,7 @@ class Mischief:
         self.server.stop()
         self.pause(4)
         self.server.start()
-        return "restarted ksmbd"
+        return "restarted the server"
 
     def relink(self) -> str:
         guest = next(self.ends["relink"])
@@ -113,50 +140,58 @@ class Mischief:
         return f"netem {fault} on {guest.name}"
 
 
-def soak(kernel_name: str, driver: str, options: str, seconds: float, seed: int) -> None:
+def soak(kernel_name: str, daemon: str, driver: str, kind: str, seconds: float, seed: int) -> float:
+    """Return for how long it was disturbed, since the last act is always finished."""
+    title = f"{daemon}, {driver}, {kind}"
     modules = build(kernel(kernel_name))
     with pair(modules, driver=driver, kmemleak=True) as (client, server):
         server.allow(RXE_REORDERED_READ)
-        ksmbd = smb.Server(server)
-        mischief = Mischief(client, ksmbd, seed)
+        service = SERVERS[daemon](server)
+        mischief = Mischief((client, server), service, seed)
         acts: list[Callable[[], str]] = [mischief.restart, mischief.relink, mischief.netem,
                                          mischief.readdress, mischief.netem, mischief.restart,
                                          mischief.netem, mischief.cut, mischief.netem]
         done: collections.Counter[str] = collections.Counter()
-        with smb.mounted(client, server.address, options) as mount:
-            traffic = Traffic(client, server, mount)
+        with smb.mounted(client, server.address, kind) as mount:
+            traffic = Traffic(client, server, mount, kind)
             traffic.await_progress()
             start = time.monotonic()
-            while time.monotonic() - start < seconds:
+            while not done or time.monotonic() - start < seconds:
                 act = acts[done.total() % len(acts)]
-                say(f"{driver}, {options} {time.monotonic() - start:4.0f} s: {act()}")
+                say(f"{title} {time.monotonic() - start:4.0f} s: {act()}")
                 done[act.__name__] += 1
                 traffic.await_progress()
                 mischief.pause(3)
+            took = time.monotonic() - start
             summary = traffic.finish()
-        ksmbd.stop()
+        service.stop()
         client.assert_clean()
         server.assert_clean()
-    print(f"{driver}, {options}: survived {dict(done)}; {summary}; both guests clean", flush=True)
+    print(f"{title}: survived {dict(done)}; {summary}; both guests clean", flush=True)
+    return took
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m lab.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="shared among the runs")
     parser.add_argument("--kernel", default="smp")
+    parser.add_argument("--server", choices=SERVERS, help="only this one")
     parser.add_argument("--driver", choices=("rxe", "siw"), help="only this one")
     parser.add_argument("--mount", choices=("hard", "soft"), help="only this kind")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 16))
     options = parser.parse_args()
     if not 0 < options.minutes < float("inf"):
         parser.error("--minutes must be more than 0")
-    runs = list(itertools.product([options.driver] if options.driver else ["rxe", "siw"],
+    runs = list(itertools.product([options.server] if options.server else list(SERVERS),
+                                  [options.driver] if options.driver else ["rxe", "siw"],
                                   [options.mount] if options.mount else ["hard", "soft"]))
     say(f"soaking for {options.minutes:g} minutes with --seed {options.seed}")
+    left = options.minutes * 60
     try:
-        for driver, mount in runs:
+        for number, (daemon, driver, kind) in enumerate(runs):
             Guest.recent.clear()
-            soak(options.kernel, driver, mount, options.minutes * 60 / len(runs), options.seed)
+            left -= soak(options.kernel, daemon, driver, kind, left / (len(runs) - number),
+                         options.seed + number)
     except LabError as error:
         sys.exit(f"{Guest.recent_logs()}\nsoak: {error}")
 

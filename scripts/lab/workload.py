@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checked I/O on a mount, run inside a guest until SIGTERM: workload.py FOLDER.
+"""Checked I/O on a mount, run inside a guest until SIGTERM: workload.py FOLDER hard|soft.
 
-Each worker rewrites a few files in turn, opening and closing them each time. A write that fsync()
-acknowledged must read back at once, and again before it is next overwritten. An I/O error is
-counted and the step repeated; wrong data ends the run. It prints a line for each good round and,
-last, a summary in JSON.
+Each worker rewrites a few files in turn. It opens and closes some each time, and holds the others
+open throughout, which it locks and truncates. A write that fsync() acknowledged must read back at
+once, and again before it is next overwritten. Wrong data ends the run, and so does any error on a
+hard mount. On a soft one, an error is counted and the step repeated. It prints a line for each
+good round and, last, a summary in JSON.
 """
 
 import collections
 import errno
+import fcntl
 import hashlib
 import json
 import os
@@ -23,6 +25,7 @@ from typing import TypeVar
 
 WORKERS = 3
 FILES_EACH = 4
+HELD_FLAGS = (0, os.O_DIRECT)   # of each worker's first files
 LARGEST_BITS = 23
 
 T = TypeVar("T")
@@ -35,6 +38,18 @@ def write(path: str, flags: int, data: bytes) -> None:
         os.fsync(file)
 
 
+def rewrite(fd: int, data: bytes) -> None:
+    fcntl.lockf(fd, fcntl.LOCK_EX, 1, 1 << LARGEST_BITS)
+    try:
+        os.ftruncate(fd, 0)
+        done = 0
+        while done < len(data):
+            done += os.pwrite(fd, data[done:], done)
+        os.fsync(fd)
+    finally:
+        fcntl.lockf(fd, fcntl.LOCK_UN, 1, 1 << LARGEST_BITS)
+
+
 def read(path: str) -> bytes:
     with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
         # readall() would take a soft mount's EAGAIN for the end of the file.
@@ -42,8 +57,9 @@ def read(path: str) -> bytes:
 
 
 class Workload:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, hard: bool) -> None:
         self.folder = folder
+        self.hard = hard
         self.stopping = threading.Event()
         self.lock = threading.Lock()
         self.checksums: dict[str, str] = {}
@@ -56,6 +72,8 @@ class Workload:
             try:
                 return step()
             except OSError as error:
+                if self.hard:
+                    raise
                 with self.lock:
                     self.errors[errno.errorcode[error.errno]] += 1
                 time.sleep(0.2)
@@ -68,15 +86,24 @@ class Workload:
 
     def work(self, worker: int) -> None:
         rng = random.Random(worker)
+        held = {}
+        for number, flags in enumerate(HELD_FLAGS):
+            name = f"{worker}-{number}"
+            flags |= os.O_RDWR | os.O_CREAT | os.O_TRUNC
+            held[name] = self.persist(lambda: os.open(f"{self.folder}/{name}", flags))
+            self.checksums[name] = hashlib.sha256().hexdigest()
         while not self.stopping.is_set():
             name = f"{worker}-{rng.randrange(FILES_EACH)}"
             if name in self.checksums:
                 self.verify(name)
             data = rng.randbytes(rng.randrange(1 << rng.randint(10, LARGEST_BITS)))
             flags = rng.choice((0, os.O_DIRECT))
-            self.persist(lambda: write(f"{self.folder}/{name}", flags, data))
+            self.persist(lambda: rewrite(held[name], data) if name in held else
+                         write(f"{self.folder}/{name}", flags, data))
             self.checksums[name] = hashlib.sha256(data).hexdigest()
             self.verify(name)
+            if name not in self.persist(lambda: os.listdir(self.folder)) and self.hard:
+                raise ValueError(f"{name} is not listed")
             with self.lock:
                 self.rounds += 1
                 self.bytes += len(data)
@@ -84,7 +111,7 @@ class Workload:
 
 
 def main() -> None:
-    load = Workload(sys.argv[1])
+    load = Workload(sys.argv[1], sys.argv[2] == "hard")
     signal.signal(signal.SIGTERM, lambda *_: load.stopping.set())
     with ThreadPoolExecutor(WORKERS) as pool:
         # Only this thread takes the signal, so that it interrupts no I/O.

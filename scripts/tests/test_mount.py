@@ -155,7 +155,7 @@ class TestOursWithOurs:
     def test_server_restarts_under_io(self, site):
         with site.mounted("hard") as mount:
             before = smb.reconnects(site.client)
-            traffic = soak.Traffic(site.client, site.server, mount)
+            traffic = soak.Traffic(site.client, site.server, mount, "hard")
             for failed_attempts in (0, 1):
                 traffic.await_progress()
                 site.daemon.stop()
