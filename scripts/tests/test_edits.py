@@ -190,7 +190,12 @@ def test_a_reworded_function_costs_only_what_depends_on_it(series):
                            for other in ours)
             else:
                 assert not any(other.required for other in misfits)
-                assert {other.group for other in misfits} <= touched
+                if lost := {other.group for other in misfits} - touched:
+                    # These have to be edits that build on a touched one.
+                    rest = [other for other in ours if other.group not in touched]
+                    alone = edits.apply(edits.Source(source, dict(start)), rest)
+                    assert lost <= {other.group for other, line in zip(rest, alone)
+                                    if line.startswith("misfit")}
 
 
 def test_patches_pass_checkpatch_and_apply_in_order(tmp_path):

@@ -352,13 +352,20 @@ static void replace_spare(struct work_struct *work)
 {
 	struct smbdirect_rx *rx = container_of(work, struct smbdirect_rx, spare_work.work);
 	struct smbdirect_conn *conn = rx->conn;
+	struct smbdirect_fragment *frag;
 
 	guard(spinlock_irq)(&conn->lock);
 	if (!needs_spare(conn))
 		return;
 	if (may_replace_spare(conn) &&
-	    add_fragments(conn, 1, GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN))
+	    add_fragments(conn, 1, GFP_NOIO | __GFP_NORETRY | __GFP_NOWARN)) {
+		/* The reader may have come back meanwhile, and filled the receive queue. */
+		frag = list_last_entry(&rx->idle, struct smbdirect_fragment, node);
+		list_del(&frag->node);
+		rx->nr_idle--;
+		recycle_fragment(conn, frag);
 		replenish(conn);
+	}
 	watch_spares(conn);
 }
 
