@@ -142,7 +142,8 @@ class Site:
 
     def second_channels(self):
         """Count those that are up, over TCP and over RDMA."""
-        return (len(self.client.out(f"ss -Htn state established dst {SUBNETS[1]}.2").splitlines()),
+        tcp = self.client.out(f"ss -Htn state established dst {SUBNETS[1]}.2:445")
+        return (len(tcp.splitlines()),
                 sum(one["peer"].startswith(SUBNETS[1]) for one in smb.connections(self.client)))
 
 
