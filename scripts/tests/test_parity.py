@@ -56,5 +56,6 @@ def test_rdma_is_no_worse_than_tcp(outcomes, case):
     assert not {(use, key): value for use in ("idle", "busy")
                 for key, value in seen[f"rdma-{use}"].items()
                 if value not in (parity.GOOD[key], seen[f"tcp-{use}"].get(key))}
+    assert [seen[f"rdma-{use}"]["lease"] for use in ("idle", "busy")] == ["broken"] * 2
     # A fault that stopped both for good would compare nothing.
     assert all("data" in results for results in seen.values())

@@ -71,9 +71,9 @@ def case_only_the_callers_own_memory_can_be_registered():
     client, _ = pair()
     room = mmap.mmap(-1, 4096)
     text = int(Path("/proc/self/maps").read_text().split("-")[0], 16)
-    for start, access in ((0, 1), (0xffff888000000000, 1), (2**64 - 8, 1), (text, 2)):
+    for first, access in ((0, 1), (0xffff888000000000, 1), (2**64 - 8, 1), (text, 2)):
         with fails("EFAULT"):
-            fcntl.ioctl(client, REGISTER, bytearray(struct.pack("3Q4I", start, 16, id(room), 1,
+            fcntl.ioctl(client, REGISTER, bytearray(struct.pack("3Q4I", first, 16, id(room), 1,
                                                                 access, 0, 0)))
     assert " registrations=0 " in status("connections") and not pinned()
 
