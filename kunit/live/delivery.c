@@ -215,6 +215,17 @@ static void stale_descriptor_is_an_access_error(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, fx_buffer_is(buffer, 1));
 }
 
+/* After a reconnect, cifs can send a descriptor that it got before. */
+static void connections_use_different_addresses(struct kunit *test)
+{
+	struct fx_buffer *buffer = fx_buffer(test, NULL, SZ_8K, 1);
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_region one = fx_register(test, pair.client, buffer, READ_WRITE);
+	struct fx_region other = fx_register(test, pair.server, buffer, READ_WRITE);
+
+	KUNIT_EXPECT_NE(test, le64_to_cpu(one.descs->offset), le64_to_cpu(other.descs->offset));
+}
+
 static void forgotten_region_stays_in_view(struct kunit *test)
 {
 	static const char * const file = "/proc/net/smbdirect/connections";
@@ -243,6 +254,7 @@ static struct kunit_case delivery_cases[] = {
 	KUNIT_CASE(refused_send_changes_nothing),
 	KUNIT_CASE(senders_that_never_wait_time_out),
 	KUNIT_CASE(stale_descriptor_is_an_access_error),
+	KUNIT_CASE(connections_use_different_addresses),
 	KUNIT_CASE(forgotten_region_stays_in_view),
 	{}
 };

@@ -8,6 +8,7 @@
  */
 
 #include <linux/delay.h>
+#include <linux/random.h>
 #include <linux/sizes.h>
 
 #include "../core/device.h"
@@ -45,6 +46,7 @@
 
 /* The addresses that each registration owns, clear of any that look like a pointer. */
 #define IOVA_BASE		BIT_ULL(40)
+#define IOVA_SPREAD		BIT_ULL(47)
 #define IOVA_SHIFT		(PAGE_SHIFT + order_base_2(MAX_REGION_PAGES))
 
 /*
@@ -392,6 +394,8 @@ int smbdirect_queue_create(struct smbdirect_conn *conn)
 				      "%s", unusable);
 	size_queues(conn, &attr.cap);
 	conn->queue->unsignalled_cqe.done = unsignalled_done;
+	/* A descriptor from before a reconnect must not fit a region of this connection. */
+	conn->queue->iovas = get_random_u64() & ((IOVA_SPREAD >> IOVA_SHIFT) - 1);
 
 	/* A domain of its own keeps each peer away from the others' keys. */
 	pd = ib_alloc_pd(conn->device, 0);

@@ -97,6 +97,13 @@ static bool somebody_waits(const struct smbdirect_conn *conn)
 	       smbdirect_send_is_blocked(conn) || device_wrs_are_awaited(conn);
 }
 
+/* A probe would add nothing, and an unedited rxe fails a repeated Read that one has followed. */
+static bool device_is_retrying(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	return conn->params.fabric == SMBDIRECT_FABRIC_IB && !list_empty(&conn->transfers->posted);
+}
+
 /* Counts ticks and not time, so that a host that was itself stopped does not blame the path. */
 static void check_path(struct smbdirect_conn *conn)
 {
@@ -125,7 +132,8 @@ static void check_path(struct smbdirect_conn *conn)
 		smbdirect_queue_fail_lost(conn, "a probe of the path");
 		return;
 	}
-	if (timer->silent_ticks >= max(limit / 3, 1U) || conn->flush_wanted)
+	if ((timer->silent_ticks >= max(limit / 3, 1U) && !device_is_retrying(conn)) ||
+	    conn->flush_wanted)
 		smbdirect_path_probe(conn);
 	smbdirect_conn_watch(conn);
 }
