@@ -9,12 +9,16 @@ import lab
 
 PROTOCOL = lab.ROOT / "smbdirect/protocol"
 SANITIZERS = ("-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
-HARNESSES = {"transport": "harness.c", "smb2": "smb2_harness.c"}
+HARNESSES = {"transport": "harness.c", "smb2": "smb2_harness.c",
+             "transform": "transform_harness.c"}
 
 
 def covered(target: str) -> list[Path]:
-    return [path for path in sorted(PROTOCOL.glob("*.c"))
-            if (path.stem == "smb2") == (target == "smb2")]
+    return [path for path in sorted(PROTOCOL.glob("*.c")) if target_of(path.stem) == target]
+
+
+def target_of(stem: str) -> str:
+    return stem if stem in HARNESSES else "transport"
 
 
 def build(target: str, variant: str = "", sources: Sequence[Path] = (),
@@ -41,6 +45,15 @@ def smb2_seeds() -> dict[str, bytes]:
             "interim": header(8, status=0x103, flags=2) + bytes(9)}
 
 
+def transform_seeds() -> dict[str, bytes]:
+    """The first byte has the type and the size of nonce that are expected."""
+    write = struct.pack("<HHIH6x3H2x48x", 56, 16, 2, 1, 1, 16, 12)
+    signing = struct.pack("<HH4x3H2x", 8, 6, 2, 9, 2)
+    transforms = struct.pack("<HH4xH6x2H4x", 7, 12, 2, 1, 2)
+    return {"write": bytes([12 << 1]) + write, "contexts": bytes(1) + signing + transforms,
+            "twice": bytes(1) + 2 * transforms}
+
+
 def transport_seeds() -> dict[str, bytes]:
     """Make a good negotiation for each role, and the inputs that chance finds last."""
     limits = bytes([31, 31, 3, 8, 119, 4])
@@ -60,7 +73,8 @@ def transport_seeds() -> dict[str, bytes]:
 def command(target: str, fuzzer: Path, folder: Path, *options: str) -> list[str]:
     """Prepare a run that keeps its corpus, and any input that fails, in `folder`."""
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
-    for name, seed in (smb2_seeds() if target == "smb2" else transport_seeds()).items():
+    seeds = {"transport": transport_seeds, "smb2": smb2_seeds, "transform": transform_seeds}
+    for name, seed in seeds[target]().items():
         (folder / "corpus" / name).write_bytes(seed)
     return [str(fuzzer), "-max_len=2048", "-use_value_profile=1", "-timeout=60",
             f"-artifact_prefix={folder}/", *options, str(folder / "corpus")]

@@ -16,6 +16,7 @@ FAULTS = {
     "overread": ("wire.c", "len < SMBDIRECT_HEADER_SIZE", "len < SMBDIRECT_HEADER_SIZE - 1"),
     "last-credit": ("credits.c", "if (!c->send) {", "if (!c->send && !length) {"),
     "descriptors": ("smb2.c", "offset + length > part->size", "offset + length > part->size + 1"),
+    "transform": ("transform.c", "at + length > size)", "at + length > size + 1)"),
 }
 
 
@@ -60,6 +61,6 @@ def test_fuzzer_finds_a_planted_fault(fault, tmp_path):
     faulty.write_text(text.replace(right, wrong))
     sources = [faulty if path.name == name else path for path in sorted(fuzz.PROTOCOL.glob("*.c"))]
 
-    target = "smb2" if name == "smb2.c" else "transport"
+    target = fuzz.target_of(name.removesuffix(".c"))
     result = search(target, fuzz.build(target, f"-{fault}", sources), tmp_path, 5_000_000)
     assert result.returncode and list(tmp_path.glob("crash-*")), result.stderr[-4000:]
