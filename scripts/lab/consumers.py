@@ -12,7 +12,7 @@ from .kernels import Kernel
 KEPT = 12   # results, for each kernel
 INPUTS = ("scripts/package/build-consumers", "scripts/package/common.sh",
           "scripts/package/edits.py", "smbdirect/consumers/**/*", "smbdirect/compat/**/*",
-          "include/**/*")
+          "include/**/*", "smbdirect/protocol/transform.?")
 
 
 def folder(kernel: Kernel) -> Path:
