@@ -54,6 +54,9 @@ def served(modules: lab.Build, contender: str, driver: str) -> Iterator[tuple[la
     with lab.pair(modules if contender == OURS else modules.kernel, driver=driver) as guests:
         smb.Server(guests[1])
         guests[0].load("cifs")
+        if contender == OURS:
+            # The signed loads are here to measure messages.
+            smb.keep_to_messages(guests[0])
         guests[1].run(f"head -c {IN_FLIGHT * BLOCK} /dev/zero >{smb.SHARE}/data")
         yield guests
 

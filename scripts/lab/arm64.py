@@ -13,6 +13,7 @@ from .guests import dependencies
 from .host import CACHE, ROOT, LabError, locked, run, say
 from .kernels import CROSS_COMPILE, Kernel, Recipe
 from .machine import REPORT
+from .smb import SMALLEST_TRANSFORM
 
 HERE = Path(__file__).parent
 LARGE_PAGES = Recipe(kernels.CURRENT, ("arm64", "large-pages"), 12, stock_smb=False, arch="arm64")
@@ -68,9 +69,9 @@ def in_order(modules: dict[str, Path], names: Iterable[str]) -> Iterator[Path]:
 
 def judge_mount(way: str, fact: str) -> str:
     counters = dict(re.findall(r"(\w+)_bytes=(\d+)", fact))
-    wanted = ("rdma_read", "rdma_write") if way.startswith("cache=") else ("sent", "recv")
+    tail = 4096 if way.startswith("cache=") else SMALLEST_TRANSFORM
     intact = re.match(r"(\w{64}) \1 \1 ", fact)
-    moved = all(int(counters.get(name, 0)) >= SIZE - 4096 for name in wanted)
+    moved = all(int(counters.get(name, 0)) >= SIZE - tail for name in ("rdma_read", "rdma_write"))
     return "passed" if intact and moved else fact or "the mount failed"
 
 

@@ -92,8 +92,12 @@ def try_mount(client: Guest, server: Guest, way: str) -> None:
     with smb.mounted(client, server.address, way) as path:
         smb.copy_both_ways(client, server, path)
         direct = ("rdma_read_bytes", "rdma_write_bytes")
-        for counter in direct if way.startswith("cache=") else ("sent_bytes", "recv_bytes"):
-            if (moved := smb.total(server, counter)) < smb.COPIED - 4096:
+        # The edits for RDMA transforms are optional.
+        transforms = "placed=1" in client.out("cat /proc/fs/cifs/rdma_transforms 2>/dev/null || :")
+        tail = smb.SMALLEST_TRANSFORM if transforms else 4096
+        placed = transforms or way.startswith("cache=")
+        for counter in direct if placed else ("sent_bytes", "recv_bytes"):
+            if (moved := smb.total(server, counter)) < smb.COPIED - tail:
                 raise LabError(f"with {way}, {counter} is only {moved}")
         if "SMBDirect" not in client.out("cat /proc/fs/cifs/DebugData"):
             raise LabError("DebugData does not show the connection")

@@ -15,6 +15,7 @@ PASSWORD = "lab-only"
 SHARE = "/tmp/share"
 MOUNT = "/mnt/share"
 COPIED = 5_000_001  # bytes each way, in copy_both_ways()
+SMALLEST_TRANSFORM = 32768  # bytes; cifs sends less signed or sealed data in a message
 
 
 class Server:
@@ -68,6 +69,12 @@ def mounted(client: Guest, address: str, options: str = "", where: str = MOUNT) 
         client.run(f"umount -l {where}", check=False)
         raise
     client.run(f"umount {where}")
+
+
+def keep_to_messages(client: Guest) -> None:
+    """Have our cifs send signed and sealed data in messages, as the kernel's own does."""
+    client.load("cifs")
+    client.run("echo N >/sys/module/cifs/parameters/rdma_transforms")
 
 
 def connections(guest: Guest) -> list[dict[str, str]]:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server, trial
+from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server, transforms, trial
 from .finding import Finding
 from .host import Host
 from .text import emit, paragraph, shell_word
@@ -38,6 +38,7 @@ def check_host(host: Host) -> Iterator[Finding]:
     if ("listeners", "ok") in verdicts:
         yield from trial.check_own_server(host, ("rxe", "warn") in verdicts)
     yield from limits.check(host)
+    yield from transforms.check(host)
 
 
 def all_is_well(findings: list[Finding], share: str | None) -> list[str]:

@@ -7,7 +7,7 @@ import sys
 import time
 from argparse import Namespace
 
-from . import OK, UNAVAILABLE, Error, bottleneck, counters, proc
+from . import OK, UNAVAILABLE, Error, bottleneck, counters, proc, transforms
 from .host import Host
 from .proc import Record, Tables
 from .text import age, duration, emit, paragraph, size, table
@@ -191,6 +191,8 @@ def render(tables: Tables, verbose: bool, rates: bool) -> str:
         "budget": budget(tables["budget"]),
         "failures": failures(tables["failures"], verbose),
     }
+    if tables["transforms"]:
+        sections["transforms"] = transforms.lines(tables["transforms"])
     if not verbose:
         del sections["interfaces"]
     return "\n\n".join("\n".join([name.title(), *lines]) if tables[name]
@@ -208,7 +210,7 @@ def snapshot() -> Tables:
     add_sockets(host, tables["connections"])
     for port in tables["devices"]:
         port["counters"] = counters.of_port(host, port["device"], port["port"])
-    return tables
+    return tables | {"transforms": transforms.read(host)}
 
 
 def run(args: Namespace) -> int:

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-.PHONY: test-rest test-crowd test-doctor test-parity test-samba
+.PHONY: test-rest test-crowd test-doctor test-parity test-samba test-transforms
 
 test-crowd: setup ## open thousands of idle connections to ksmbd; takes 10 GiB of memory [T=]
 	@$(PYTEST) -v --capture=tee-sys -k "$$T" scripts/tests/crowd_scenario.py
@@ -13,6 +13,9 @@ test-parity: setup ## put the same faults on mounts over TCP and RDMA, and compa
 
 test-samba: setup ## smbd with every pairing, multichannel, Debian 13's release and smbtorture [T=]
 	@$(PYTEST) -n $(WORKERS) -v -rP -k "$$T" scripts/tests/samba_scenario.py
+
+test-transforms: setup ## fsx and large copies, signed and sealed, on each kernel and driver [T=]
+	@$(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/transforms_scenario.py
 
 # Every target named test-* is among them, whichever folder adds it.
 REST = $(filter-out test-rest,$(shell sed -n 's/^\(test-[a-z0-9-]*\):.*/\1/p' $(MAKEFILE_LIST))) \

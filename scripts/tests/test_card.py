@@ -50,7 +50,7 @@ def test_card_carries_a_mount(guest, server):
                 counts = totals(guest)
                 assert smb.reconnects(guest) == before and not counts["faults"]
                 assert counts["bytes"] >= 2 * sum(map(int, sizes.split()))
-                placed = options.startswith("cache")
+                placed = options.startswith("cache") or server is smb.Server
                 assert bool(counts["reg_mr"]) == bool(counts["read"]) == placed
                 # Unlike rxe, a card needs no second QP.
                 assert not counts["create_qp"]

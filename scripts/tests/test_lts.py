@@ -73,10 +73,13 @@ def test_lts_client_and_server_interoperate(ours, other, driver):
                 for way in ("", "sign", "seal") if seals else ("", "sign"):
                     with smb.mounted(client, server.address, way) as path:
                         smb.copy_both_ways(client, server, path)
-                        counters = (("sent_bytes", "recv_bytes") if way else
+                        # Of the kernel's own, only 7.3's ksmbd has a transform: encryption.
+                        placed = both_ours or way != "sign"
+                        counters = (("sent_bytes", "recv_bytes") if not placed else
                                     ("readable_bytes", "writable_bytes") if client is lts else
                                     ("rdma_read_bytes", "rdma_write_bytes"))
-                        assert all(smb.total(lts, name) >= smb.COPIED - 4096 for name in counters)
+                        tail = smb.SMALLEST_TRANSFORM if way and placed else 4096
+                        assert all(smb.total(lts, name) >= smb.COPIED - tail for name in counters)
                     lab.wait_for(lambda: not smb.connections(lts), "the connection to go")
         assert peer.run("test -e /proc/net/smbdirect", check=False).returncode == (not both_ours)
         lts.assert_clean()

@@ -26,6 +26,7 @@ class Site:
     server: lab.Guest
     daemon: object
     ours: list
+    transforms: tuple = ()  # the options under which protected data is placed
 
     @contextmanager
     def mounted(self, options):
@@ -59,7 +60,8 @@ def site_of(client_module, server_module, driver, kernel="fast"):
             consumer = "cifs" if guest is client else "ksmbd"
             assert ("O" in guest.out(f"cat /sys/module/{consumer}/taint")) == (module == "ours")
             ours += [guest] * out_of_tree
-        yield Site(client, server, ksmbd, ours)
+        transforms = ("seal", "sign") if server_module == "ours" else ("seal",)
+        yield Site(client, server, ksmbd, ours, transforms * (client_module == "ours"))
 
 
 def make_files(guest, folder, sizes):
@@ -90,7 +92,7 @@ def exchange_files(site, options, sizes=SIZES):
 
         assert smb.reconnects(client) == before
         assert not client.out("ss -Htn dport = 445"), "SMB went over plain TCP"
-        in_messages = options.startswith(("sign", "seal"))
+        protected = options.startswith(("sign", "seal"))
         for guest in site.ours:
             (connection,) = smb.connections(guest)
             assert connection["device"] == guest.device
@@ -98,8 +100,12 @@ def exchange_files(site, options, sizes=SIZES):
             placed = [int(connection[key]) for key in (
                 ("readable_bytes", "writable_bytes") if guest is client
                 else ("rdma_read_bytes", "rdma_write_bytes"))]
-            if in_messages:
+            if protected and not options.startswith(site.transforms):
                 assert min(inline) >= sum(sizes) and placed == [0, 0]
+            elif protected:
+                least = smb.SMALLEST_TRANSFORM
+                assert min(placed) >= sum(size - size % least for size in sizes) - least
+                assert max(inline) < 200_000
             else:
                 # cifs sends a file's tail in a message if it is shorter than a page.
                 assert min(placed) >= sum(size - size % 4096 for size in sizes)

@@ -33,10 +33,12 @@ def capturing(guest, peer, path):
     assert "\n0 packets dropped by kernel" in tcpdump.stop("INT").stderr
 
 
-def capture_mount(guests, options):
+def capture_mount(guests, options, transforms=True):
     """Copy the file there and back; return the capture and both ends' view of the connection."""
     client, server = guests
-    path = client.shared / f"{options}.pcap"
+    path = client.shared / f"{options}-{transforms}.pcap"
+    client.load("cifs")
+    client.run(f"echo {int(transforms)} >/sys/module/cifs/parameters/rdma_transforms")
     with capturing(client, server, path), \
             smb.mounted(client, server.address, f"cache=none,{options}") as mount:
         client.run(f"dd if=/tmp/file of={mount}/file bs=1M; "
@@ -61,7 +63,7 @@ def the_message(path, kind, *fields):
 
 
 def test_tshark_decodes_what_we_meant(guests):
-    path, client, server = capture_mount(guests, "sign")
+    path, client, server = capture_mount(guests, "sign", transforms=False)
 
     both = {"version.min": 0x100, "version.max": 0x100, "preferred_send_size": 8136}
     request = both | {"credits.requested": 255, "max_receive_size": 8192,
@@ -92,15 +94,15 @@ def test_tshark_decodes_what_we_meant(guests):
     assert commands >= {0, 1, 3, 5, 8, 9}, "NEGOTIATE, SESSION_SETUP, TREE_CONNECT, CREATE, I/O"
 
 
-@pytest.mark.parametrize("options", ["vers=3.1.1", "sign", "seal"])
-def test_only_seal_hides_the_data(guests, options):
-    path, _, server = capture_mount(guests, options)
+@pytest.mark.parametrize("options, transforms", [("vers=3.1.1", True), ("sign", True),
+                                                 ("seal", True), ("seal", False)])
+def test_only_seal_hides_the_data(guests, options, transforms):
+    path, _, server = capture_mount(guests, options, transforms)
     wire = path.read_bytes()
     assert len(wire) > 2 * 600_000
     if options == "seal":
         assert PATTERN.encode() not in wire
     else:
         assert wire.count(PATTERN.encode()) * len(PATTERN) > 600_000
-    # Direct placement would carry the data past the signature or the cipher.
     placed = int(server["rdma_read_bytes"]) + int(server["rdma_write_bytes"])
-    assert bool(placed) == (options == "vers=3.1.1")
+    assert bool(placed) == transforms

@@ -26,6 +26,7 @@ def fast():
 def test_status_counts_a_copy_on_both_hosts(fast, driver, options):
     with lab.pair(fast, driver=driver) as (client, server):
         smb.Server(server)
+        smb.keep_to_messages(client)
         server.run(f"head -c 3M /dev/urandom >{smb.SHARE}/old")
         with smb.mounted(client, server.address, f"cache=none,{options}".strip(",")) as path:
             client.run(f"dd if={path}/old of=/dev/null bs=1M count=3")

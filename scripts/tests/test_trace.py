@@ -15,7 +15,7 @@ def test_each_tracepoint_fires():
                                 (lab.ROOT / "Documentation/proc.rst").read_text(), re.MULTILINE))
     with lab.Guest(lab.build(lab.kernel("checked"))) as guest:
         smb.Server(guest)
-        guest.load("cifs")
+        smb.keep_to_messages(guest)
         guest.run(f"mount -n -t tracefs tracefs {TRACING}")
         events = set(guest.out(f"ls {TRACING}/events/smbdirect").split()) - {"enable", "filter"}
         assert events == documented

@@ -47,6 +47,14 @@ struct smbd_mr {
 	} *mr;
 };
 
+static inline void smbd_mr_fill_buffer_descriptor(const struct smbd_mr *mr,
+						  struct smbd_buffer_descriptor_v1 *descriptor)
+{
+	descriptor->offset = cpu_to_le64(mr->mr->iova);
+	descriptor->token = cpu_to_le32(mr->mr->rkey);
+	descriptor->length = cpu_to_le32(mr->mr->length);
+}
+
 static inline const struct smbdirect_socket_parameters *
 smbd_get_parameters(struct smbd_connection *smbd)
 {
