@@ -6,7 +6,7 @@
  */
 
 #include <linux/vmalloc.h>
-#if __has_include(<linux/hex.h>)
+#if __has_include("linux/hex.h")
 #include <linux/hex.h>
 #endif
 

@@ -27,10 +27,10 @@
 #define MOST_LOSSES	3
 
 struct cifs_placement {
+	typeof_member(struct cifs_io_subrequest, mr) mr;
 	struct smbdirect_cipher cipher;
 	struct iov_iter data;		/* the I/O's own pages */
 	void *ciphertext;		/* of a sealed write */
-	typeof_member(struct cifs_io_subrequest, mr) mr;
 	struct smbdirect_descriptor descriptor;
 	unsigned int instance;		/* of the connection */
 };

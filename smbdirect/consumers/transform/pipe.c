@@ -70,9 +70,9 @@ int pipe_read_placed(struct ksmbd_work *work, int (*handler)(struct ksmbd_work *
 
 int pipe_write_placed(struct ksmbd_work *work, int (*handler)(struct ksmbd_work *work))
 {
+	void *data __free(kvfree) = NULL;
 	struct smb2_write_req *req = ksmbd_req_buf_next(work);
 	u32 size = le32_to_cpu(req->RemainingBytes);
-	void *data __free(kvfree) = NULL;
 	void *descriptors;
 
 	if (!work->placement)
