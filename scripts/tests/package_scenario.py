@@ -274,7 +274,7 @@ def test_what_dkms_overlooks_or_is_told_by_hand(system):
     system.install()
     built = f"{system.module()} -k {system.kernel}"
     for before in (f"dkms unbuild {built}", ":"):
-        assert "as a set" in system.run(f"{before}; ! dkms install {built}")
+        assert "dkms install cannot" in system.run(f"{before}; ! dkms install {built}")
     system.assert_stock(system.kernel)
     system.run(f"dkms install --force {built}; {UPDATE}")
     system.assert_ours(system.kernel)
@@ -282,7 +282,7 @@ def test_what_dkms_overlooks_or_is_told_by_hand(system):
 
     assert_refused(system, f"dkms uninstall {built}; truncate -s 99 "
                    f"/var/lib/dkms/{system.module()}/*/*/module/ksmbd.ko*; ! {UPDATE}",
-                   "has not kept ksmbd")
+                   "could not save ksmbd")
 
     system.write("etc/dkms/framework.conf.d/sign.conf", "sign_file=/sign\n")
     system.write("sign", '#!/bin/sh\ncase $4 in *cifs*) exit 1; esac\n'
@@ -410,7 +410,7 @@ def test_vendor_stack_with_symbol_versions(system):
     mock_vendor_stack(system)
     system.write("real-core", "")
     system.shrink_source()
-    assert_refused(system, "dpkg -i /smbdirect.deb", "is of another RDMA stack", "Set RDMA_DIR")
+    assert_refused(system, "dpkg -i /smbdirect.deb", "is from another RDMA stack", "Set RDMA_DIR")
 
     # The stack that is named has the same symbols as the installed one, in other versions.
     system.write(SETTINGS, "RDMA_DIR=/opt/vendor\n")
@@ -431,7 +431,7 @@ def test_vendor_stack_without_symbol_versions(system):
     mock_vendor_stack(system)
     folder = f"/lib/modules/{system.kernel}/updates"
     assert "has changed" in system.run(f"{folder}/smbdirect/load --obstacle")
-    assert_refused(system, f"! {UPDATE}", "is of another RDMA stack", "Set RDMA_DIR")
+    assert_refused(system, f"! {UPDATE}", "is from another RDMA stack", "Set RDMA_DIR")
     (system.root / SETTINGS).write_bytes(b"RDMA_DIR=/opt/vendor\r\n")
     system.run(UPDATE)
     system.assert_ours(system.kernel)

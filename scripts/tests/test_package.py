@@ -247,7 +247,7 @@ def test_source_that_1_0_0_kept_does_not_hide_a_later_fix(tmp_path):
 @pytest.mark.parametrize("folder, exports, remedy", [
     ("kernel", None, None),
     ("updates", "rdma_listen", None),
-    ("updates", None, "updates/rdma_cm.ko.xz is of another RDMA stack.*Set RDMA_DIR"),
+    ("updates", None, "updates/rdma_cm.ko.xz is from another RDMA stack.*Set RDMA_DIR"),
     ("kernel", "rdma_listen", "uses its own RDMA stack.*leave RDMA_DIR unset"),
     ("updates", "rdma_listen rdma_next", "only one has rdma_next"),
 ], ids=["own", "vendor's", "RDMA_DIR unset", "stack absent", "another vendor's"])
