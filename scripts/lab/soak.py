@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checked I/O on hard and soft mounts, while the server and the network misbehave."""
+"""Checked I/O on hard, soft, signed and sealed mounts, while server and network misbehave."""
 
 import argparse
 import collections
@@ -23,6 +23,10 @@ CALM = "delay 1us reorder 0% rate 0bit"
 RXE_REORDERED_READ = r"rxe_comp\.c:\d+ at rxe_completer"
 LONGEST_CUT = 45    # seconds; past the time in which either driver notices a dead path
 RECOVERY_SECONDS = 400  # past two keepalive periods, should nothing else reveal a dead peer
+# Each server and driver gets the plain kinds of mount, and one of the protected ones.
+PLAIN = ("hard", "soft")
+PROTECTED = {("ksmbd", "rxe"): "hard,sign", ("ksmbd", "siw"): "hard,seal",
+             ("smbd", "rxe"): "hard,seal", ("smbd", "siw"): "hard,sign"}
 
 
 class Traffic:
@@ -31,7 +35,7 @@ class Traffic:
     def __init__(self, client: Guest, server: Guest, mount: str, kind: str) -> None:
         self.server = server
         self.load = client.start(f"exec python3 -I {Path(__file__).with_name('workload.py')} "
-                                 f"{mount} {kind}")
+                                 f"{mount} {kind.partition(',')[0]}")
         self.reader = client.start("while :; do cat /proc/fs/cifs/DebugData "
                                    "/proc/net/smbdirect/* >/dev/null; sleep 0.05; done")
 
@@ -62,8 +66,13 @@ class Traffic:
 class Ksmbd:
     def __init__(self, guest: Guest) -> None:
         self.server = smb.Server(guest)
+        self.transforms = itertools.cycle("NY")
 
     def start(self) -> None:
+        """Every other time, it comes back as a server that agrees to no RDMA transform."""
+        self.server.guest.load("ksmbd")
+        self.server.guest.run(f"echo {next(self.transforms)} "
+                              ">/sys/module/ksmbd/parameters/rdma_transforms")
         self.server.start()
 
     def stop(self) -> None:
@@ -177,14 +186,15 @@ def main() -> None:
     parser.add_argument("--kernel", default="smp")
     parser.add_argument("--server", choices=SERVERS, help="only this one")
     parser.add_argument("--driver", choices=("rxe", "siw"), help="only this one")
-    parser.add_argument("--mount", choices=("hard", "soft"), help="only this kind")
+    parser.add_argument("--mount", choices=(*PLAIN, *sorted(set(PROTECTED.values()))),
+                        metavar="KIND", help="only this one: hard, soft, hard,sign or hard,seal")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 16))
     options = parser.parse_args()
     if not 0 < options.minutes < float("inf"):
         parser.error("--minutes must be more than 0")
-    runs = list(itertools.product([options.server] if options.server else list(SERVERS),
-                                  [options.driver] if options.driver else ["rxe", "siw"],
-                                  [options.mount] if options.mount else ["hard", "soft"]))
+    runs = [(daemon, driver, kind) for (daemon, driver), protected in PROTECTED.items()
+            if options.server in (None, daemon) and options.driver in (None, driver)
+            for kind in ([options.mount] if options.mount else [*PLAIN, protected])]
     say(f"soaking for {options.minutes:g} minutes with --seed {options.seed}")
     left = options.minutes * 60
     try:

@@ -89,7 +89,7 @@ static int reserve_chain(struct smbdirect_conn *conn, u32 count, long *timeout)
 	return ret == -EAGAIN ? -ENOBUFS : -EINTR;
 }
 
-/* There is room. Returns the place of @wr in the share. */
+/* The caller has made sure of room. Returns the place of @wr in the share. */
 static u32 count_region_wr(struct smbdirect_conn *conn, struct ib_send_wr *wr, bool signal)
 {
 	struct smbdirect_regions *regions = conn->regions;
@@ -259,7 +259,7 @@ static int invalidate_chain(struct smbdirect_conn *conn, struct smbdirect_region
 	return conn->error;
 }
 
-/* Ends its caller's time as a user. Returns false if the teardown has to act. */
+/* Drops the caller's hold on conn->users. Returns false if the teardown has to act. */
 static bool recycle_chain(struct smbdirect_conn *conn, struct smbdirect_region *first)
 {
 	bool locked_out;

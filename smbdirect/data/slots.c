@@ -93,7 +93,7 @@ void smbdirect_slots_grow(struct smbdirect_conn *conn, struct smbdirect_pool *po
 	smbdirect_conn_leave(conn);
 }
 
-/* As a user. Frees the slots that were never needed or, if @all, every free one. */
+/* The caller holds conn->users. Frees the slots that were never needed or, if @all, any. */
 void smbdirect_slots_trim(struct smbdirect_conn *conn, bool all)
 {
 	struct smbdirect_pool *pool = conn->slots->pools;
@@ -116,7 +116,7 @@ void smbdirect_slots_trim(struct smbdirect_conn *conn, bool all)
 	free_slots(conn, &surplus);
 }
 
-/* There is room. */
+/* The caller has seen smbdirect_slots_room() above 0. */
 struct smbdirect_slot *smbdirect_slot_take(struct smbdirect_conn *conn,
 					   struct smbdirect_pool *pool)
 {

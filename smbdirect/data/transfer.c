@@ -132,7 +132,7 @@ static bool may_use_mr(const struct smbdirect_transfer *t, const struct smbdirec
 	       (conn->params.fabric == SMBDIRECT_FABRIC_IWARP || (most && op->nents > most));
 }
 
-/* On success the caller is a user. */
+/* On success the caller holds conn->users, which keeps the QP alive. */
 static int reserve_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 {
 	struct smbdirect_conn *conn = t->conn;
