@@ -38,10 +38,12 @@ class Job:
 @contextmanager
 def staged(job: Job) -> Iterator[Stage]:
     with ExitStack() as stack:
-        if job.part in ("files", "samba"):
+        if job.part in plan.ON_A_MOUNT:
+            protections = {plan.MOUNT_LOADS[name].protection for name in job.workloads}
             # cifs and ksmbd take seconds to restart, so each contender keeps a guest.
-            guests = {name: stack.enter_context(files.serving(job.modules, job.setup, name))
-                      for name in job.contenders}
+            guests = {name: stack.enter_context(
+                files.serving(job.modules, job.setup, name, protections))
+                for name in job.contenders}
         elif job.part != "memory":
             shared = stack.enter_context(rig.booted(job.modules, job.setup, job.before))
         if job.part == "socket":
@@ -49,9 +51,9 @@ def staged(job: Job) -> Iterator[Stage]:
             user.load("smbdirect_socket")
 
         def stage(workload: str, contender: str) -> tuple[lab.Guest, Callable[[], rig.Sample]]:
-            if job.part in ("files", "samba"):
+            if job.part in plan.ON_A_MOUNT:
                 return guests[contender], partial(files.measure, guests[contender],
-                                                  plan.FILE_LOADS[workload], job.setup.seconds)
+                                                  plan.MOUNT_LOADS[workload], job.setup.seconds)
             if job.part == "memory":
                 # Fresh guests, whose allocators hold nothing over from an earlier count.
                 stack.close()

@@ -22,14 +22,16 @@ FIO = ("fio --output-format=json --thread --group_reporting --ioengine=psync --d
 SERVER_SETTINGS = ["smb2 max trans = 64K"]
 
 
-def folder(signed: bool) -> str:
-    return "/mnt/signed" if signed else "/mnt/plain"
+def folder(protection: str) -> str:
+    return f"/mnt/{protection or 'plain'}"
 
 
 @contextmanager
-def serving(modules: lab.Build, setup: Setup, contender: str) -> Iterator[lab.Guest]:
-    """Boot a guest that mounts its own share over the contender, plain and signed."""
-    with lab.Guest(modules if contender in (OURS, SAMBA) else modules.kernel, mtu=setup.mtu,
+def serving(modules: lab.Build, setup: Setup, contender: str,
+            protections: set[str]) -> Iterator[lab.Guest]:
+    """Boot a guest that mounts its own share over the contender: plain, and in each other way."""
+    ours = contender in (OURS, SAMBA) or setup.driver == "card"
+    with lab.Guest(modules if ours else modules.kernel, setup.driver, mtu=setup.mtu,
                    name=contender) as guest:
         prepare_link(guest, setup)
         if contender in (SAMBA, SAMBA_TCP):
@@ -39,11 +41,11 @@ def serving(modules: lab.Build, setup: Setup, contender: str) -> Iterator[lab.Gu
         guest.load("cifs")
         guest.run(f"cd {smb.SHARE}; head -c {FILE_MIB}M /dev/zero >data; "
                   f"head -c 2K data | tee {' '.join(SMALL_FILES)}")
-        for signed in (False, True):
+        for protection in sorted({"", *protections}):
             rdma = contender not in (TCP, SAMBA_TCP)
-            options = MOUNT_OPTIONS + ",sign" * signed + ",rdma" * rdma
-            guest.run(f"mkdir {folder(signed)}; "
-                      f"mount.cifs //{guest.address}/share {folder(signed)} -o {options}")
+            options = MOUNT_OPTIONS + f",{protection}" * bool(protection) + ",rdma" * rdma
+            guest.run(f"mkdir {folder(protection)}; "
+                      f"mount.cifs //{guest.address}/share {folder(protection)} -o {options}")
         # The first run reads fio from the host and starts the kernel's workers.
         measure(guest, FILE_LOADS["randread-16"], 0.1)
         yield guest
@@ -55,7 +57,7 @@ def measure(guest: lab.Guest, load: FileLoad, seconds: float) -> Sample:
         options += ["filename=data", f"size={FILE_MIB}m"]
     output = guest.run(
         f"{FIO} --runtime={round(seconds * 1000)}ms -",
-        input="\n".join(["[load]", f"directory={folder(load.signed)}", *options, ""])).stdout
+        input="\n".join(["[load]", f"directory={folder(load.protection)}", *options, ""])).stdout
     job, = json.loads(output[output.index("{"):])["jobs"]
     if job["error"]:
         raise lab.LabError(f"fio failed with error {job['error']}: {load.title}")

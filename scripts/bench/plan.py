@@ -18,6 +18,8 @@ SOCKET, SAMBA, SAMBA_TCP = "socket", "samba", "samba-tcp"
 
 # What runs when no part is named.
 ON_THE_CARD = ["card", "scale", "host", "counts"]
+# The parts that run fio on a mount.
+ON_A_MOUNT = ("files", "samba", "smbd")
 
 # The targets, as shares of bare verbs: for the card's loads together, and for each of those
 # and of the others that are named here.
@@ -68,7 +70,7 @@ class Workload:
 class FileLoad:
     title: str
     options: str
-    signed: bool = False
+    protection: str = ""    # the mount option: sign or seal
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Comparison:
 
     columns: dict[str, str]
     workloads: tuple[str, ...]
-    judged: str
+    judged: tuple[str, ...]
     share: float = 0.8
 
 
@@ -98,6 +100,8 @@ SETUPS = {
                   driver="card", seconds=0.1, rounds=15),
     "counts": Setup("4 KiB reads from a share: one guest, the model card", driver="card",
                     rounds=1),
+    "smbd": Setup("fio on a mount from smbd: one guest, the model card", driver="card",
+                  seconds=0.4, rounds=9),
     "rxe": Setup("One guest, rxe, MTU 4200"),
     "siw": Setup("One guest, siw, MTU 4200", driver="siw"),
     "pair": Setup("Two guests, rxe, MTU 4200", guests=2),
@@ -115,11 +119,14 @@ SETUPS = {
 # The manual has these parts in one table, under these headings.
 LINKS = {"rxe": "rxe", "siw": "siw"}
 
+LARGE_IO = ("seqread", "seqwrite", "signread", "signwrite", "sealread", "sealwrite")
+
 COMPARISONS = {
     "socket": Comparison({TCP: "TCP socket", SOCKET: "Our socket", OURS: "In the kernel"},
-                         ("small-1", "small-32"), "small-32"),
+                         ("small-1", "small-32"), ("small-32",)),
     "samba": Comparison({OURS: "ksmbd, RDMA", SAMBA: "Samba, RDMA", SAMBA_TCP: "Samba, TCP"},
-                        ("randread-16", "randwrite-16", "seqread", "seqwrite"), "seqread"),
+                        ("randread-16", "randwrite-16", "seqread", "seqwrite"), ("seqread",)),
+    "smbd": Comparison({SAMBA_TCP: "Samba, TCP", SAMBA: "Samba, RDMA"}, LARGE_IO, LARGE_IO, 1.0),
 }
 
 FIGURES = {
@@ -179,12 +186,18 @@ FILE_LOADS = {
     "randwrite-16": FileLoad("4 KiB random write, 16 jobs", "rw=randwrite bs=4k numjobs=16"),
     "seqread": FileLoad("1 MiB sequential read", "rw=read bs=1m"),
     "seqwrite": FileLoad("1 MiB sequential write", "rw=write bs=1m"),
-    "signread": FileLoad("1 MiB read, signed", "rw=read bs=1m", signed=True),
-    "signwrite": FileLoad("1 MiB write, signed", "rw=write bs=1m", signed=True),
+    "signread": FileLoad("1 MiB read, signed", "rw=read bs=1m", "sign"),
+    "signwrite": FileLoad("1 MiB write, signed", "rw=write bs=1m", "sign"),
     "smallfiles": FileLoad(
         "Open, write 2 KiB, close, 16 jobs",
         "rw=write bs=2k numjobs=16 nrfiles=4 filesize=2k openfiles=1 "
         "file_service_type=sequential filename_format=small.$jobnum.$filenum"),
+}
+
+# The part "files" has no sealed load: the kernel's own module takes no message this long.
+MOUNT_LOADS = FILE_LOADS | {
+    "sealread": FileLoad("1 MiB read, sealed", "rw=read bs=1m", "seal"),
+    "sealwrite": FileLoad("1 MiB write, sealed", "rw=write bs=1m", "seal"),
 }
 
 
@@ -193,7 +206,7 @@ def titles(part: str) -> dict[str, str]:
     if part in FIGURES:
         return {name: figure.title for name, figure in FIGURES[part].items()}
     if part in COMPARISONS:
-        return {name: titles("files" if part == "samba" else "card")[name]
+        return {name: MOUNT_LOADS[name].title if part in ON_A_MOUNT else WORKLOADS[name].title
                 for name in COMPARISONS[part].workloads}
     if part == "memory":
         return {str(count): f"{count} connections" for count in CONNECTION_COUNTS}

@@ -118,7 +118,7 @@ def comparison(results: Results) -> Rows:
              "Target"]]
     for name, runs in results.samples.items():
         shares = [estimate([runs], other, base) for other in others]
-        judged = name == part.judged and [base, *others][:2] == list(part.columns)[:2]
+        judged = name in part.judged and [base, *others][:2] == list(part.columns)[:2]
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
                      *map(str, shares),
                      f"{part.share}: {shares[0].judge(part.share)}" if judged else "not judged"])
