@@ -57,6 +57,34 @@ def test_cifs_mounts_smbd(client, driver, kernel):
         site.assert_clean()
 
 
+def test_a_byte_is_copied_once_between_smbd_and_the_card():
+    """The transport copies each byte of a message once. The socket counts its own copies."""
+    mib = 12
+    with lab.Guest(lab.build(lab.kernel("fast")), "card") as guest:
+        def counts():
+            sock = only(records(guest, "sockets"))
+            conn = only(records(guest, "connections"), role="server", state="connected")
+            return (sock["copied_bytes"] + conn["sent_bytes"] + conn["recv_bytes"],
+                    sock["zeroed_bytes"], sock["allocated_bytes"])
+
+        samba.Server(guest)
+        guest.run(f"head -c {mib}M /dev/urandom >/tmp/up")
+        found = {}
+        for options in ("cache=none", "cache=none,sign", "cache=none,seal"):
+            with smb.mounted(guest, guest.address, options):
+                for way, files in (("write", f"if=/tmp/up of={smb.MOUNT}/file"),
+                                   ("read", f"if={smb.MOUNT}/file of=/tmp/down")):
+                    before = counts()
+                    guest.run(f"dd bs=1M {files}")
+                    found[options, way] = [round((now - then) / (mib << 20), 2)
+                                           for now, then in zip(counts(), before)]
+            guest.run(f"cmp /tmp/up /tmp/down; rm /tmp/down {smb.SHARE}/file")
+            lab.wait_for(lambda: not records(guest, "sockets"), "smbd to close")
+        # A frame is made anew after a pause, which a busy host can cause.
+        assert all(copied == 1 and zeroed < 0.5 and allocated < 0.5
+                   for copied, zeroed, allocated in found.values()), str(found)
+
+
 def test_smbclient_and_smbd_use_rdma_only_under_the_launcher():
     with samba_site("ours", "rxe") as site:
         client, server = site.client, site.server

@@ -105,6 +105,9 @@ static int sds_shutdown(struct socket *sock, int how)
 	case TCP_ESTABLISHED:
 		/* SHUT_RD, _WR and _RDWR are one less than their bits. The first tells the peer nothing. */
 		WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | (how + 1));
+		/* What the reader has been told of must outlive the connection. */
+		if (sds->direct)
+			sds_pump_receive(sds);
 		sds_wake_pump(sds);
 		break;
 	default:
@@ -208,6 +211,7 @@ static int accept_op(struct socket *sock, struct socket *child, COMPAT_ACCEPT_PA
 	.getsockopt = sds_getsockopt,		\
 	.sendmsg = sds_sendmsg,			\
 	.recvmsg = sds_recvmsg,			\
+	.set_rcvlowat = sds_set_rcvlowat,	\
 	.mmap = sock_no_mmap,			\
 }
 

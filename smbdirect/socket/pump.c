@@ -2,7 +2,7 @@
 /*
  * One work item moves frames between a socket's queues and the transport, and never
  * waits. After the last close it goes on until all has been sent, and then frees
- * the socket.
+ * the socket. The system calls take the same steps where that saves waking it.
  */
 
 #include <linux/memcontrol.h>
@@ -59,11 +59,39 @@ static u32 queue_limit(const struct sds_sock *sds, u32 socket_buffer)
 	return sds->logged_in ? SZ_16M : MAX_STRANGER;
 }
 
-/* Makes the next frame, or the next chunk of one. */
-static int open_rx_frame(struct sds_sock *sds)
+/* Looking ahead needs frames, and a shutdown discards what is left in the transport. */
+static bool reads_direct(struct sds_sock *sds)
+{
+	struct sock *sk = sk_of(sds);
+
+	return !sds->peeked && READ_ONCE(sk->sk_rcvlowat) == 1 && !sk->sk_shutdown &&
+	       !smbdirect_conn_error(sds->conn);
+}
+
+static u32 bytes_arrived(struct sds_sock *sds, const struct smbdirect_msg *msg)
+{
+	struct smbdirect_stats stats;
+
+	smbdirect_conn_stats(sds->conn, &stats);
+	return min(msg->length - msg->done, stats.unread_bytes);
+}
+
+/* How much of @msg the next frame holds. */
+static u32 next_length(struct sds_sock *sds, const struct smbdirect_msg *msg)
+{
+	if (!sds->server)
+		return min_t(u32, msg->length - msg->done, CHUNK);
+	/* The reader may have been told of what has arrived, so that must not wait for more. */
+	if (msg->done)
+		return min_t(u32, bytes_arrived(sds, msg), CHUNK);
+	return sds_may_stream(sds, msg->length) ? SDS_HEAD : msg->length;
+}
+
+/* Makes the next frame, or the next chunk of one, or leaves *@direct bytes for the reader. */
+static int open_rx_frame(struct sds_sock *sds, u32 *direct)
 {
 	struct smbdirect_msg msg;
-	u32 length, prefix;
+	u32 prefix;
 	int ret;
 
 	ret = smbdirect_conn_peek(sds->conn, &msg, 0);
@@ -74,20 +102,24 @@ static int open_rx_frame(struct sds_sock *sds)
 				     msg.length);
 		return -EPROTO;
 	}
+	if (sds->server && msg.done && reads_direct(sds)) {
+		*direct = bytes_arrived(sds, &msg);
+		sds->rx_stalled = false;
+		return -EAGAIN;
+	}
 	sds->rx_stalled = true;
 	if (sds->rx.bytes >= queue_limit(sds, READ_ONCE(sk_of(sds)->sk_rcvbuf)))
 		return -EAGAIN;
 
 	prefix = msg.done ? 0 : SDS_PREFIX;
-	length = msg.length - msg.done;
-	sds->rx.open = sds_frame_alloc(sds, &sds->rx,
-				       prefix + (sds->server ? length : min_t(u32, length, CHUNK)));
+	sds->rx.open = sds_frame_alloc(sds, &sds->rx, prefix + next_length(sds, &msg));
 	if (!sds->rx.open)
 		return -EAGAIN;
 	sds->rx_stalled = false;
 	if (prefix)
 		put_unaligned_be32(msg.length, sds->rx.open->data);
 	sds->rx.open->done = prefix;
+	sds->rx.open->untouched = !sds->server || msg.done;
 	return 0;
 }
 
@@ -115,15 +147,33 @@ static int fill_rx_frame(struct sds_sock *sds)
 	return 0;
 }
 
+/* The open frame is the head of a message that the translator has to see whole. */
+static int widen_rx_frame(struct sds_sock *sds)
+{
+	struct sds_frame *head = sds->rx.open, *frame;
+
+	frame = sds_frame_alloc(sds, &sds->rx, SDS_PREFIX + get_unaligned_be32(head->data));
+	if (!frame)
+		return -EAGAIN;
+	memcpy(frame->data, head->data, head->length);
+	frame->done = head->length;
+	sds_frame_free(&sds->rx, head);
+	sds->rx.open = frame;
+	return 0;
+}
+
 static int queue_rx_frame(struct sds_sock *sds)
 {
+	struct sds_frame *frame = sds->rx.open;
+	bool is_head = !frame->untouched &&
+		       frame->length < SDS_PREFIX + get_unaligned_be32(frame->data);
 	int ret = 0;
 
-	if (sds->server) {
-		ret = sds_translate_request(sds);
-	} else {
-		list_add_tail(&sds->rx.open->node, &sds->rx.frames);
+	if (frame->untouched || (is_head && sds_request_passes(frame->data + SDS_PREFIX))) {
+		list_add_tail(&frame->node, &sds->rx.frames);
 		sds->rx.open = NULL;
+	} else {
+		ret = is_head ? widen_rx_frame(sds) : sds_translate_request(sds);
 	}
 	sds->rx_whole = ret == -EAGAIN;
 	sds->rx_stalled = sds->rx_whole;
@@ -165,19 +215,21 @@ static void end_rx(struct sds_sock *sds, int error)
 	sk->sk_state_change(sk);
 }
 
-static void pump_receive(struct sds_sock *sds)
+/* Offers the reader all that it can have now. */
+void sds_pump_receive(struct sds_sock *sds)
 {
+	u32 before = sds->unread, direct = 0;
 	struct sock *sk = sk_of(sds);
-	u32 before = sds->unread;
 	int held, ret = 0;
 
 	if (sds->rx_ended)
 		return;
+	sds->rx.starved = false;
 	while (!ret) {
 		if (sds->rx_whole)
 			ret = queue_rx_frame(sds);
 		else
-			ret = sds->rx.open ? fill_rx_frame(sds) : open_rx_frame(sds);
+			ret = sds->rx.open ? fill_rx_frame(sds) : open_rx_frame(sds, &direct);
 		cond_resched();
 	}
 	/* A request that waits for memory could get no answer now, and may never fit. */
@@ -187,6 +239,11 @@ static void pump_receive(struct sds_sock *sds)
 		ret = -ENOMEM;
 	}
 	held = release_ready(sds);
+	if (held || ret != -EAGAIN)
+		direct = 0;
+	/* In one step, so that a poll never misses bytes that have only moved into frames. */
+	sds_set_unread(sds, sds->unread - sds->direct + direct);
+	sds->direct = direct;
 	/* A reader with a low-water mark must learn that no more can come. */
 	if (sds->unread != before || (sds->unread && sds->rx_stalled))
 		sk->sk_data_ready(sk);
@@ -197,26 +254,58 @@ static void pump_receive(struct sds_sock *sds)
 		end_rx(sds, smbdirect_conn_error(sds->conn) ?: ret);
 }
 
-static int send_frame(struct sds_sock *sds, struct sds_frame *frame)
+/* Goes on with the message in @sds->sending, which begins with @vec, to the end of that. */
+static int send_vec(struct sds_sock *sds, const struct kvec *vec)
 {
-	struct smbdirect_msg *msg = &sds->sending;
 	struct iov_iter from;
 	ssize_t ret;
 
+	iov_iter_kvec(&from, ITER_SOURCE, vec, 1, vec->iov_len);
+	iov_iter_advance(&from, sds->sending.done);
+	ret = smbdirect_conn_send(sds->conn, &sds->sending, &from, MSG_DONTWAIT, 0);
+	if (ret < 0)
+		return ret;
+	return iov_iter_count(&from) ? -EAGAIN : 0;
+}
+
+static int send_frame(struct sds_sock *sds, struct sds_frame *frame)
+{
 	if (!is_ready(frame))
 		return -EAGAIN;
 	if (frame->error)
 		return frame->error;
-	if (!msg->done)
-		*msg = (struct smbdirect_msg) {
+	if (!sds->sending.done)
+		sds->sending = (struct smbdirect_msg) {
 			.invalidate = frame->invalidate, .token = frame->token,
 		};
-	iov_iter_kvec(&from, ITER_SOURCE, &frame->wire, 1, frame->wire.iov_len);
-	iov_iter_advance(&from, msg->done);
-	ret = smbdirect_conn_send(sds->conn, msg, &from, MSG_DONTWAIT, 0);
-	if (ret < 0)
-		return ret;
-	return iov_iter_count(&from) ? -EAGAIN : 0;
+	return send_vec(sds, &frame->wire);
+}
+
+/* No frame is ahead of the streamed message. Sends its head, and sees if its writer can go on. */
+static int unblock_stream(struct sds_sock *sds)
+{
+	struct kvec head = { sds->prefix + SDS_PREFIX, SDS_HEAD };
+	int ret = 0;
+
+	if (!sds->sending.done)
+		sds->sending = (struct smbdirect_msg) {
+			.length = sds_tx_length(sds),
+			.invalidate = sds->invalidate, .token = sds->token,
+		};
+	if (sds->sending.done < SDS_HEAD)
+		ret = send_vec(sds, &head);
+	if (!ret && smbdirect_conn_poll(sds->conn) & EPOLLOUT)
+		sds->tx_blocked = false;
+	return ret;
+}
+
+/* The transport has all of a message, which the user wrote as @length bytes. */
+void sds_note_handed(struct sds_sock *sds, u32 length)
+{
+	sds->sending.done = 0;
+	WRITE_ONCE(sds->unsent, sds->unsent - SDS_PREFIX - length);
+	sds->handed.bytes += SDS_PREFIX + length;
+	sds->handed.frames++;
 }
 
 static void wake_writers(struct sds_sock *sds)
@@ -242,12 +331,11 @@ void sds_pump_send(struct sds_sock *sds)
 		ret = send_frame(sds, frame);
 		if (ret)
 			break;
-		sds->sending.done = 0;
-		WRITE_ONCE(sds->unsent, sds->unsent - SDS_PREFIX - frame->length);
-		sds->handed.bytes += SDS_PREFIX + frame->length;
-		sds->handed.frames++;
+		sds_note_handed(sds, frame->length);
 		sds_frame_free(&sds->tx, frame);
 	}
+	if (!ret && sds->tx_blocked && !(sk->sk_shutdown & SEND_SHUTDOWN))
+		ret = unblock_stream(sds);
 	/* On a connection that has ended, that would drop the peer's last messages. */
 	if (ret && ret != -EAGAIN && !smbdirect_conn_error(sds->conn))
 		smbdirect_conn_abort(sds->conn, "cannot send a frame: %pe", ERR_PTR(ret));
@@ -327,9 +415,10 @@ bool sds_writable(struct sds_sock *sds)
 {
 	if (sds->tx.open)
 		return true;
-	if (sds->prefixed == SDS_PREFIX)
-		return !sds->tx.starved &&
-		       sds_queue_has_room(&sds->tx, get_unaligned_be32(sds->prefix));
+	if (sds->streaming)
+		return !sds->tx_blocked;
+	if (sds->prefixed == sds_prefix_size(sds))
+		return !sds->tx.starved && sds_queue_has_room(&sds->tx, sds_tx_length(sds));
 	return sds->prefixed || sds->tx.bytes < queue_limit(sds, READ_ONCE(sk_of(sds)->sk_sndbuf));
 }
 
@@ -357,7 +446,6 @@ static void pump(struct work_struct *work)
 	bool finished = false;
 
 	lock_sock(sk);
-	sds->rx.starved = false;
 	sds->tx.starved = false;
 	if (sk->sk_state == TCP_SYN_SENT)
 		follow_connect(sds);
@@ -366,7 +454,7 @@ static void pump(struct work_struct *work)
 		if (sds->orphan)
 			refuse_input(sds);
 		else
-			pump_receive(sds);
+			sds_pump_receive(sds);
 	}
 	if (sds->orphan)
 		finished = sk->sk_state != TCP_ESTABLISHED || smbdirect_conn_error(sds->conn);
@@ -411,6 +499,7 @@ void sds_pump_init(struct sds_sock *sds)
 				      "sk_lock-SMBDIRECT", &lock_key);
 	INIT_DELAYED_WORK(&sds->pump, pump);
 	INIT_DELAYED_WORK(&sds->refund, sds_refund);
+	INIT_LIST_HEAD(&sds->spares);
 	INIT_LIST_HEAD(&sds->rx.frames);
 	INIT_LIST_HEAD(&sds->tx.frames);
 	spin_lock_init(&sds->started.lock);

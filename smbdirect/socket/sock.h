@@ -9,14 +9,21 @@
  *   translate.c                                     the SMB2 server mode
  *   status.c                                        /proc/net/smbdirect/sockets
  *   frame.c                                         the queues' memory
+ *   direct.c                                        copying past the queues
  *
  * Calls go only down. All state is under the socket lock, and in the socket, so any
  * process that has it can go on where another left off.
+ *
+ * A message usually waits in a frame, and so is copied twice. In the SMB2 server mode, a
+ * long one whose head shows that it needs no rewriting is streamed instead: the user's
+ * own calls copy the rest to or from the transport, whose buffers are then its only queue.
  */
 #ifndef _SMBDIRECT_SOCKET_SOCK_H
 #define _SMBDIRECT_SOCKET_SOCK_H
 
 #include <linux/ipv6.h>
+#include <linux/sizes.h>
+#include <linux/unaligned.h>
 #include <linux/xarray.h>
 #include <net/inet_sock.h>
 #include <net/sock.h>
@@ -27,6 +34,9 @@
 #include "../compat.h"
 
 #define SDS_PREFIX	4
+/* A message longer than SDS_LONG may be streamed. Its first SDS_HEAD bytes decide. */
+#define SDS_LONG	SZ_64K
+#define SDS_HEAD	112
 
 union sds_addr {
 	struct sockaddr sa;
@@ -35,15 +45,19 @@ union sds_addr {
 	struct sockaddr_storage storage;
 };
 
-/* A message, or in a plain socket's receive queue a part of one. */
+/* A message or, in the receive queue, a part of one that is not rewritten. */
 struct sds_frame {
 	struct list_head node;
 	struct sds_sock *sds;
 	u32 cost;
 	u32 length;		/* of @data, as the user sees it */
 	u32 done;		/* of that, filled while it is open and then read */
+	u32 room;		/* allocated for @data, if it is worth reusing; or 0 */
+	u32 scrubbed;		/* of that, known to hold nothing but this connection's bytes */
+	unsigned long spare_since;
 	u32 token;
 	bool invalidate;
+	bool untouched;		/* the translator need not see it */
 	atomic_t transfers;	/* it keeps its place until these have ended */
 	int error;		/* of one of them */
 	struct kvec *vecs;	/* for them */
@@ -86,21 +100,26 @@ struct sds_sock {
 	struct mem_cgroup *memcg;
 	struct delayed_work pump;
 	size_t prepaid;			/* charged to the budget, and not in use */
+	struct list_head spares;	/* freed frames, still charged; the latest is first */
 	struct delayed_work refund;
 	bool orphan;			/* closed, and still sending */
 
 	struct sds_queue rx;
-	u32 unread;			/* bytes in frames that are ready */
+	u32 unread;			/* bytes in frames that are ready, and @direct */
+	u32 direct;			/* bytes after those, to be read from the transport */
 	u64 unread_since, unread_wait;	/* microseconds: when some came, and how long in all */
 	bool rx_ended;
 	bool rx_whole;			/* @rx.open is all there, and waits for room */
 	bool rx_within;			/* a message has begun, and not ended */
 	bool rx_stalled;		/* the pump waits for the reader */
+	bool peeked;			/* so nothing is streamed to this reader any more */
 	struct sds_frame *released;	/* the last that is ready; NULL if none is unread */
 
 	struct sds_queue tx;
-	u8 prefix[SDS_PREFIX];		/* of the frame that is being written */
+	u8 prefix[SDS_PREFIX + SDS_HEAD];	/* the start of what is being written */
 	u8 prefixed;
+	bool streaming;			/* the rest of that goes straight to the transport */
+	bool tx_blocked;		/* but not yet: the pump will say when */
 	bool invalidate;
 	u32 token;
 	u32 unsent;			/* bytes, as the user wrote them */
@@ -117,6 +136,8 @@ struct sds_sock {
 	u64 reading;			/* bytes that the READs among them ask for */
 
 	struct list_head status_node;
+	u64 copied;			/* bytes, between the user's memory and frames */
+	u64 zeroed, allocated;		/* bytes of frames */
 	struct sds_started started;
 	struct xarray regions;		/* has its own lock */
 	struct ipv6_pinfo inet6;
@@ -132,7 +153,30 @@ static inline struct sock *sk_of(struct sds_sock *sds)
 	return &sds->inet.sk;
 }
 
+static inline bool sds_may_stream(const struct sds_sock *sds, u32 length)
+{
+	return sds->server && length > SDS_LONG;
+}
+
+/* Of the message that is being written. */
+static inline u32 sds_tx_length(const struct sds_sock *sds)
+{
+	return get_unaligned_be32(sds->prefix);
+}
+
+/* How many bytes have to be in @sds->prefix before it is known where the rest goes. */
+static inline u32 sds_prefix_size(const struct sds_sock *sds)
+{
+	bool head = sds->prefixed >= SDS_PREFIX && sds_may_stream(sds, sds_tx_length(sds));
+
+	return SDS_PREFIX + (head ? SDS_HEAD : 0);
+}
+
 DEFINE_GUARD(sds_lock, struct sock *, lock_sock(_T), release_sock(_T))
+
+/* direct.c */
+ssize_t sds_copy_direct(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
+			struct iov_iter *user, size_t most);
 
 /* frame.c */
 extern struct workqueue_struct *sds_wq;
@@ -144,6 +188,7 @@ void sds_uncharge(struct sds_sock *sds, size_t bytes);
 void sds_refund(struct work_struct *work);
 bool sds_frame_charge(struct sds_queue *queue, struct sds_frame *frame, u32 bytes, bool force);
 struct sds_frame *sds_frame_alloc(struct sds_sock *sds, struct sds_queue *queue, u32 length);
+void sds_frame_scrub(struct sds_frame *frame);
 void sds_frame_free(struct sds_queue *queue, struct sds_frame *frame);
 void sds_queue_purge(struct sds_queue *queue);
 
@@ -155,6 +200,8 @@ int sds_status_init(void);
 void sds_status_exit(void);
 
 /* translate.c */
+bool sds_request_passes(const u8 *head);
+bool sds_response_passes(struct sds_sock *sds, const u8 *head, u32 length);
 int sds_translate_request(struct sds_sock *sds);
 int sds_translate_response(struct sds_sock *sds, struct sds_frame *frame);
 void sds_translate_free(struct sds_sock *sds);
@@ -163,7 +210,9 @@ void sds_translate_free(struct sds_sock *sds);
 struct smbdirect_options sds_options(const struct sds_sock *sds);
 void sds_pump_init(struct sds_sock *sds);
 void sds_pump_attach(struct sds_sock *sds, struct smbdirect_conn *conn);
+void sds_pump_receive(struct sds_sock *sds);
 void sds_pump_send(struct sds_sock *sds);
+void sds_note_handed(struct sds_sock *sds, u32 length);
 int sds_unacknowledged(struct sds_sock *sds);
 bool sds_writable(struct sds_sock *sds);
 void sds_note_addresses(struct sds_sock *sds);
@@ -185,6 +234,7 @@ void sds_listener_stop(struct sds_sock *sds);
 /* stream.c */
 int sds_sendmsg(struct socket *sock, struct msghdr *msg, size_t size);
 int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags);
+int sds_set_rcvlowat(struct sock *sk, int bytes);
 __poll_t sds_stream_poll(struct sds_sock *sds, int state);
 
 /* options.c */

@@ -53,8 +53,11 @@ static int show_sockets(struct seq_file *m, void *unused)
 		wait = READ_ONCE(sds->unread_wait);
 		if (unread)
 			wait += ktime_to_us(ktime_get()) - READ_ONCE(sds->unread_since);
-		seq_printf(m, "local=%pISpc peer=%pISpc inode=%llu unread=%u unread_wait_us=%llu\n",
+		seq_printf(m, "local=%pISpc peer=%pISpc inode=%llu unread=%u unread_wait_us=%llu",
 			   &sds->local, &sds->peer, (u64)sock_i_ino(sk), unread, wait);
+		seq_printf(m, " copied_bytes=%llu zeroed_bytes=%llu allocated_bytes=%llu\n",
+			   READ_ONCE(sds->copied), READ_ONCE(sds->zeroed),
+			   READ_ONCE(sds->allocated));
 	}
 	return 0;
 }

@@ -2,7 +2,6 @@
 /* Reading and writing, which may cut a frame anywhere. */
 
 #include <linux/sched/signal.h>
-#include <linux/unaligned.h>
 
 #include "sock.h"
 
@@ -66,34 +65,82 @@ static int close_tx_frame(struct sds_sock *sds)
 	return ret;
 }
 
+/* Takes bytes of the length or, once that is known, of a long message's head. */
+static int write_prefix(struct sds_sock *sds, struct iov_iter *from)
+{
+	u32 size = sds_prefix_size(sds), length;
+	u8 bytes[SDS_HEAD];
+	size_t count;
+	int ret;
+
+	/* A hardened kernel copies nothing from user space into a socket. */
+	count = copy_from_iter(bytes, min_t(u32, size - sds->prefixed, sizeof(bytes)), from);
+	memcpy(sds->prefix + sds->prefixed, bytes, count);
+	sds->prefixed += count;
+	WRITE_ONCE(sds->unsent, sds->unsent + count);
+	if (sds->prefixed < size)
+		return count ? 0 : -EFAULT;
+
+	length = sds_tx_length(sds);
+	if (size == SDS_PREFIX)
+		return check_length(sds, length,
+				    sds->server ? SMBDIRECT_MAX_FRAME : peers_limit(sds));
+	if (!sds_response_passes(sds, sds->prefix + SDS_PREFIX, length))
+		return 0;
+	ret = check_length(sds, length, peers_limit(sds));
+	if (ret)
+		return ret;
+	sds->streaming = true;
+	sds->tx_blocked = true;
+	sds_pump_send(sds);
+	return 0;
+}
+
+static int write_direct(struct sds_sock *sds, struct iov_iter *from)
+{
+	struct smbdirect_msg *msg = &sds->sending;
+	ssize_t ret;
+
+	if (sds->tx_blocked)
+		return -EAGAIN;
+	ret = sds_copy_direct(sds->conn, msg, from, msg->length - msg->done);
+	sds->tx_blocked = ret == -EAGAIN;
+	if (ret < 0)
+		return ret == -EAGAIN || ret == -EFAULT ? ret : -EPIPE;
+
+	WRITE_ONCE(sds->unsent, sds->unsent + ret);
+	if (msg->done == msg->length) {
+		sds_note_handed(sds, msg->length);
+		sds->streaming = false;
+		sds->invalidate = false;
+		sds->prefixed = 0;
+	}
+	return 0;
+}
+
 /* Takes some bytes, or returns an error. */
 static int write_some(struct sds_sock *sds, struct iov_iter *from)
 {
 	struct sds_frame *frame = sds->tx.open;
-	u8 prefix[SDS_PREFIX];
 	size_t count;
 
+	if (sds->streaming)
+		return write_direct(sds, from);
 	if (!sds_writable(sds) && !sds->tx.starved)
 		return -EAGAIN;
-	if (sds->prefixed < SDS_PREFIX) {
-		/* A hardened kernel copies nothing from user space into a socket. */
-		count = copy_from_iter(prefix, SDS_PREFIX - min(sds->prefixed, SDS_PREFIX), from);
-		memcpy(sds->prefix + sds->prefixed, prefix, count);
-		sds->prefixed += count;
-		WRITE_ONCE(sds->unsent, sds->unsent + count);
-		if (sds->prefixed < SDS_PREFIX)
-			return count ? 0 : -EFAULT;
-		return check_length(sds, get_unaligned_be32(sds->prefix),
-				    sds->server ? SMBDIRECT_MAX_FRAME : peers_limit(sds));
-	}
+	if (sds->prefixed < sds_prefix_size(sds))
+		return write_prefix(sds, from);
 	if (!frame) {
-		frame = sds_frame_alloc(sds, &sds->tx, get_unaligned_be32(sds->prefix));
+		frame = sds_frame_alloc(sds, &sds->tx, sds_tx_length(sds));
 		if (!frame)
 			return -EAGAIN;
+		frame->done = sds->prefixed - SDS_PREFIX;
+		memcpy(frame->data, sds->prefix + SDS_PREFIX, frame->done);
 		sds->tx.open = frame;
 	}
 	count = copy_from_iter(frame->data + frame->done, frame->length - frame->done, from);
 	frame->done += count;
+	WRITE_ONCE(sds->copied, sds->copied + count);
 	WRITE_ONCE(sds->unsent, sds->unsent + count);
 	if (frame->done == frame->length)
 		return close_tx_frame(sds);
@@ -146,8 +193,14 @@ int sds_sendmsg(struct socket *sock, struct msghdr *msg, size_t size)
 	return ret ? sk_stream_error(sk, msg->msg_flags, ret) : 0;
 }
 
+static void report_token(struct msghdr *msg, u32 token, bool *ended)
+{
+	put_cmsg(msg, SOL_SMBDIRECT, SMBDIRECT_INVALIDATE, sizeof(token), &token);
+	*ended = true;
+}
+
 /* Copies from the frames that are ready, and stops at one that invalidated a token. */
-static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *ended)
+static int read_frames(struct sds_sock *sds, struct msghdr *msg, int flags, bool *ended)
 {
 	struct sds_frame *frame, *next;
 	u32 left = sds->unread, count, rest;
@@ -160,14 +213,12 @@ static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *
 			iov_iter_advance(&msg->msg_iter, count);
 		} else {
 			count = copy_to_iter(frame->data + frame->done, rest, &msg->msg_iter);
+			WRITE_ONCE(sds->copied, sds->copied + count);
 		}
 		copied += count;
 		left -= count;
-		if (count == rest && frame->invalidate) {
-			put_cmsg(msg, SOL_SMBDIRECT, SMBDIRECT_INVALIDATE, sizeof(frame->token),
-				 &frame->token);
-			*ended = true;
-		}
+		if (count == rest && frame->invalidate)
+			report_token(msg, frame->token, ended);
 		if (!(flags & MSG_PEEK)) {
 			frame->done += count;
 			sds_set_unread(sds, left);
@@ -176,10 +227,44 @@ static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *
 			if (count == rest)
 				sds_frame_free(&sds->rx, frame);
 		}
-		if (count < rest || !left || *ended)
+		if (count < rest || left == sds->direct || *ended)
 			break;
 	}
 	return copied ?: -EFAULT;
+}
+
+/* No frame is ahead of these bytes. Returns 0 if the connection's end has taken them away. */
+static int read_direct(struct sds_sock *sds, struct msghdr *msg, bool *ended)
+{
+	struct smbdirect_msg got;
+	ssize_t ret;
+
+	ret = sds_copy_direct(sds->conn, &got, &msg->msg_iter, sds->direct);
+	if (ret > 0) {
+		sds->direct -= ret;
+		sds_set_unread(sds, sds->direct);
+		sds->rx_within = got.done < got.length;
+		if (!sds->rx_within && got.invalidate)
+			report_token(msg, got.token, ended);
+	}
+	if (ret < 0 || !sds->direct)
+		sds_pump_receive(sds);
+	return ret < 0 && ret != -EFAULT ? 0 : ret;
+}
+
+/* Copies as much as is there. */
+static int read_some(struct sds_sock *sds, struct msghdr *msg, int flags, bool *ended)
+{
+	int copied = 0, ret;
+
+	do {
+		if (sds->unread > sds->direct)
+			ret = read_frames(sds, msg, flags, ended);
+		else
+			ret = read_direct(sds, msg, ended);
+		copied += max(ret, 0);
+	} while (ret > 0 && sds->direct && !*ended && msg_data_left(msg));
+	return copied ?: ret;
 }
 
 /* Are @wanted bytes there, or as many as can come before some are read? */
@@ -203,6 +288,11 @@ int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 		return flags & MSG_OOB ? -EINVAL : -EAGAIN;
 
 	guard(sds_lock)(sk);
+	if (flags & (MSG_PEEK | MSG_TRUNC)) {
+		sds->peeked = true;
+		if (sds->direct)
+			sds_pump_receive(sds);
+	}
 	while (size && !ret && !ended && copied < target) {
 		/* A peek copies only once, so it waits first. */
 		bool once = flags & MSG_PEEK && timeout && !signal_pending(current);
@@ -223,6 +313,15 @@ int sds_recvmsg(struct socket *sock, struct msghdr *msg, size_t size, int flags)
 		ret = sds_wait_once(sk, &timeout);
 	}
 	return copied ?: ret;
+}
+
+/* A higher mark is reached only if the pump stops streaming. The socket is locked. */
+int sds_set_rcvlowat(struct sock *sk, int bytes)
+{
+	WRITE_ONCE(sk->sk_rcvlowat, bytes ?: 1);
+	if (sds_sk(sk)->direct)
+		sds_wake_pump(sds_sk(sk));
+	return 0;
 }
 
 /* EPOLLIN only if a read would return: for smbclient, EAGAIN after it is fatal. */

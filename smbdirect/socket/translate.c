@@ -22,6 +22,8 @@
 #define READING_SHARE	8
 #define MAX_DESCS	(SZ_1M / sizeof(struct smbdirect_descriptor))
 
+static_assert(SDS_HEAD >= SMBDIRECT_SMB2_WRITE_DATA && SDS_HEAD >= SMBDIRECT_SMB2_READ_RESPONSE);
+
 struct request {
 	struct rb_node node;
 	u64 id;
@@ -202,6 +204,8 @@ static int rewrite_request(struct sds_sock *sds, const u8 *message, u32 size,
 	struct kvec *vec = frame->vecs;
 	int ret = 0;
 
+	if (all->moves)
+		sds_frame_scrub(frame);
 	put_unaligned_be32(all->size, frame->data);
 	while (!ret && !part.last) {
 		smbdirect_smb2_next_request(&part, message, size, U32_MAX);
@@ -213,8 +217,6 @@ static int rewrite_request(struct sds_sock *sds, const u8 *message, u32 size,
 		}
 		if (!ret && part.kind == SMBDIRECT_SMB2_WRITE) {
 			*vec = (struct kvec) { out + SMBDIRECT_SMB2_WRITE_DATA, part.length };
-			/* Zero it: an iWARP peer can end a Read early, which would leak kernel memory. */
-			memset(vec->iov_base, 0, vec->iov_len);
 			ret = start_transfer(frame, vec++, ITER_DEST, message + part.data_at,
 					     part.count);
 		}
@@ -231,6 +233,15 @@ static bool reads_too_much(const struct sds_sock *sds)
 {
 	return sds->reading >= MIN_READING &&
 	       sds->reading >> PAGE_SHIFT >= si_mem_available() / READING_SHARE;
+}
+
+/* Can a long message that begins so go to the server unseen? Never a compound. */
+bool sds_request_passes(const u8 *head)
+{
+	struct smbdirect_smb2_part part = {};
+
+	return !smbdirect_smb2_next_request(&part, head, SDS_HEAD, 0) && part.last &&
+	       (part.kind == SMBDIRECT_SMB2_OPAQUE || part.kind == SMBDIRECT_SMB2_PLAIN);
 }
 
 /* Queues the open frame, or another in its place. Gives -EAGAIN if that has to wait. */
@@ -277,6 +288,15 @@ int sds_translate_request(struct sds_sock *sds)
 	sds_frame_free(&sds->rx, open);
 	sds->rx.open = NULL;
 	return ret;
+}
+
+/* The same for a response. The first step of the walk reads nothing beyond the head. */
+bool sds_response_passes(struct sds_sock *sds, const u8 *head, u32 length)
+{
+	struct smbdirect_smb2_part part = {};
+
+	return !smbdirect_smb2_next_response(&part, head, length) && part.last && !part.dialect &&
+	       part.kind != SMBDIRECT_SMB2_LOGIN && !find_request(sds, &part);
 }
 
 static bool moves_data(const struct request *req, const struct smbdirect_smb2_part *part)

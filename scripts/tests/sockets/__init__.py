@@ -7,6 +7,7 @@ import errno
 import fcntl
 import itertools
 import os
+import re
 import select
 import socket
 import struct
@@ -82,6 +83,11 @@ def until(condition):
 def status(name):
     with open(f"/proc/net/smbdirect/{name}") as file:
         return file.read()
+
+
+def counter(sock, name):
+    inode = os.fstat(sock.fileno()).st_ino
+    return int(re.search(rf" inode={inode}\b.* {name}=(\d+)", status("sockets"))[1])
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ import select
 import struct
 from pathlib import Path
 
-from . import (INVALIDATE, SOL, Region, child, events, fails, frame, pair, status, take, until)
+from . import (INVALIDATE, SOL, Region, child, counter, events, fails, frame, pair, status, take,
+               until)
 
 NEGOTIATE, LOGIN, READ, WRITE = 0, 1, 8, 9
 SIGNED = 8
@@ -75,6 +76,20 @@ def case_a_compound_is_rewritten_both_ways():
     assert answer == frame(written + header(READ, 3) + struct.pack("<HBxII4x", 17, 80, 0, 50003))
     assert controls == [(SOL, INVALIDATE, struct.pack("I", sink.token))]
     assert sink.memory.raw == down.ljust(60000, b"\0")
+
+
+def case_a_reused_frame_is_zeroed_once_and_then_given_back():
+    client, server = logged_in()
+    size = 300000
+    source = Region(client, payload := os.urandom(size + 1000))
+    for number in range(1, 21):
+        client.sendall(frame(write(number + 1, size + number * 50, source.descriptors)))
+        assert take(server)[112:] == payload[:size + number * 50]
+    # A pause of a quarter of a second costs a new frame.
+    assert size + 1000 <= counter(server, "zeroed_bytes") < 5 * size
+    assert counter(server, "allocated_bytes") < 5 * size
+    held = memory()
+    until(lambda: memory() < held - size)
 
 
 def case_an_error_moves_nothing_and_still_invalidates():
