@@ -74,8 +74,9 @@ static int sds_release(struct socket *sock)
 	sock->sk = NULL;
 	WRITE_ONCE(sk->sk_shutdown, SHUTDOWN_MASK);
 	sds->orphan = true;
-	if (sds->conn && sock_flag(sk, SOCK_LINGER) && !READ_ONCE(sk->sk_lingertime) && sds->unsent)
-		smbdirect_conn_abort(sds->conn, "closed with data unsent, and SO_LINGER is 0");
+	if (sk->sk_state == TCP_ESTABLISHED && sock_flag(sk, SOCK_LINGER) &&
+	    !READ_ONCE(sk->sk_lingertime))
+		sds_reset(sds);
 	if (sds->conn)
 		sds_wake_pump(sds);
 	else

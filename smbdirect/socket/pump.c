@@ -9,6 +9,7 @@
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
+#include <linux/slab.h>
 #include <linux/unaligned.h>
 
 #include "sock.h"
@@ -342,6 +343,29 @@ void sds_pump_send(struct sds_sock *sds)
 	else if (!ret && sk->sk_shutdown & SEND_SHUTDOWN)
 		smbdirect_conn_shutdown(sds->conn);
 	wake_writers(sds);
+}
+
+/*
+ * For a close with SO_LINGER of 0. The protocol has no reset, but a peer takes it for a
+ * failure if the connection ends inside a message. So begin one, if there is a credit, and
+ * leave out its last byte. It is too short for any socket to show a part of it to its reader.
+ */
+void sds_reset(struct sds_sock *sds)
+{
+	void *zeros __free(kvfree) = NULL;
+	u32 length;
+
+	static_assert(CHUNK >= SZ_64K && SDS_LONG >= SZ_64K);
+	if (!list_empty(&sds->tx.frames) || sds->sending.done) {
+		smbdirect_conn_abort(sds->conn, "closed with data unsent, and SO_LINGER is 0");
+		return;
+	}
+	/* With its header this fills more than one fragment, so the first leaves at once. */
+	length = smbdirect_conn_params(sds->conn)->send_size;
+	zeros = kvzalloc(length, GFP_KERNEL);
+	sds->sending = (struct smbdirect_msg) { .length = length };
+	if (zeros)
+		send_vec(sds, &(struct kvec) { zeros, length - 1 });
 }
 
 /*

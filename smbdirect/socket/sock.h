@@ -213,6 +213,7 @@ void sds_pump_attach(struct sds_sock *sds, struct smbdirect_conn *conn);
 void sds_pump_receive(struct sds_sock *sds);
 void sds_pump_send(struct sds_sock *sds);
 void sds_note_handed(struct sds_sock *sds, u32 length);
+void sds_reset(struct sds_sock *sds);
 int sds_unacknowledged(struct sds_sock *sds);
 bool sds_writable(struct sds_sock *sds);
 void sds_note_addresses(struct sds_sock *sds);

@@ -75,6 +75,17 @@ def case_a_peek_can_wait_for_all():
         assert blocks_until(lambda: near.recv(99, flags), far.close) == SMALL * 2
 
 
+def case_a_linger_of_zero_resets_the_peer():
+    for near, far in (*pairs(), pair(translating=True)):
+        patient(far)
+        near.sendall(SMALL)
+        assert far.recv(99) == SMALL
+        near.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 0))
+        near.close()
+        with fails("ECONNRESET"):
+            far.recv(99)
+
+
 def case_a_linger_of_zero_drops_what_is_unsent():
     for near, far in pairs():
         sent, name = fill(near), "{}:{}".format(*near.getsockname())
