@@ -24,12 +24,14 @@ REMEDIES: dict[str, Remedy] = {
     "unusable-device": ("Update the card's firmware and driver, or use another device.", [], []),
     "unreachable": (
         "Check the address. The peer must be up, with an RDMA device of the same kind on that "
-        "address, and firewalls must pass UDP 4791 (RoCE) or TCP 5445 (iWARP). An rxe device "
-        "whose interface has been down may have to be deleted and added again.", [], [DOCTOR]),
+        "address and a route back to this host. Firewalls must pass UDP 4791 (RoCE) or TCP 5445 "
+        "(iWARP). An rxe device whose interface has been down may have to be deleted and added "
+        "again.", [], [DOCTOR]),
     "no-listener": ("Start the SMB server there, with SMB Direct.", [], [DOCTOR]),
     "refused": (
-        "The server listens on that port but not on that address, does not allow this host, or "
-        "has reached one of its limits. Its own record says which.", [], [DOCTOR]),
+        "The server does not listen on that address, does not allow this host, has reached one "
+        "of its limits, or has no route back to this host through its RDMA interface.",
+        [], [DOCTOR]),
     "version": (
         "The peer does not speak SMB Direct 1.0, the only published version. Find the program "
         f"at that end, and stop it or update it. {USE_TCP}", [], [PORT_OWNER]),

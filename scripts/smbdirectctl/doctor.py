@@ -6,7 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from . import FAILED, OK, causes, fabric, limits, modules, options, samba, server, transforms, trial
+from . import (FAILED, OK, causes, fabric, limits, modules, options, routes, samba, server,
+               transforms, trial)
 from .finding import Finding
 from .host import Host
 from .text import emit, paragraph, shell_word
@@ -19,8 +20,11 @@ NAMESPACES_OWN = ("ip ", "rdma ", "sysctl ", "smbdirectctl ")
 def localise(host: Host, finding: Finding) -> Finding:
     """Make a remedy right for a container, which has no say in the kernel, or a namespace."""
     if host.is_container and any(one.startswith(HOSTS_OWN) for one in finding.commands):
+        enter = "" if host.is_first_namespace else "nsenter --target CONTAINER_PID --net "
+        commands = [enter + one if one.startswith(NAMESPACES_OWN) else one
+                    for one in finding.commands]
         return replace(finding, commands=(), advice=f"{finding.advice} This is a container. On its "
-                       f"host, run: {'; '.join(finding.commands)}".strip())
+                       f"host, run: {'; '.join(commands)}".strip())
     names = [] if host.is_first_namespace else host.output("ip", "netns", "identify").split()
     if not names:
         return finding
@@ -37,24 +41,29 @@ def check_host(host: Host) -> Iterator[Finding]:
     verdicts = {(one.check, one.level) for one in found}
     if ("listeners", "ok") in verdicts:
         yield from trial.check_own_server(host, ("rxe", "warn") in verdicts)
+        yield from routes.check(host)
     yield from limits.check(host)
     yield from transforms.check(host)
 
 
 def all_is_well(findings: list[Finding], share: str | None) -> list[str]:
     """Say what that verdict rests on."""
-    tried = [one.summary.partition(":")[0] for one in findings
-             if (one.check, one.level) == ("connect", "ok")]
-    skipped = sorted({one.check for one in findings if one.level == "skip"})
+    def connections(level: str) -> list[str]:
+        return [one.summary.partition(": ")[0] for one in findings
+                if one.check in ("tcp", "connect") and one.level == level]
+
     if share:
-        basis = f"Tried: Windows's steps from this host to {share}."
+        basis = (f"Tried: the steps that Windows takes, from this host to {share}. Not tried: "
+                 "RDMA Read and Write, which `smbdirectctl selftest` tests.")
     else:
+        tried = connections("ok")
+        untried = [*connections("skip"), "the network between hosts", "a user's login"]
         basis = (f"Tried from this host: {', '.join(tried)}." if tried else
-                 "No connection was tried.") + (
-            " The network and a user's login were not tried: for those, run `smbdirectctl doctor "
-            "//SERVER/SHARE` on a client.")
-    if skipped:
-        basis += f" Skipped: {', '.join(skipped)}."
+                 "No connection was tried.")
+        basis += (f" Not tried: {', '.join(untried)}. To try those, run `smbdirectctl doctor "
+                  "//SERVER/SHARE` on a client.")
+    if skipped := sorted({one.label for one in findings if one.level == "skip"}):
+        basis += f" Checks that were skipped, for the reasons above: {', '.join(skipped)}."
     return paragraph(f"All is well. {basis}", "")
 
 

@@ -11,7 +11,6 @@ from .host import Host
 from .proc import Record
 from .text import shell_word
 
-SOFTWARE = {"rxe": "rxe", "Software iWARP stack": "siw"}    # by node description
 DRIVER_ADVICE = ("If this host has an RDMA card, load its driver (lspci -k names it) and enable "
                  "RDMA in its firmware. Without one, software RoCE works on any Ethernet "
                  "interface, more slowly than TCP; the peer needs RoCE too.")
@@ -24,12 +23,13 @@ def word(netdev: str | None) -> str:
 def software_device(host: Host, netdev: str | None, driver: str = "rxe") -> str:
     # Names are shared by all namespaces.
     taken = {port["device"] for port in host.ports} | set(host.names("/sys/class/infiniband"))
+    taken |= {one.get("ifname") for one in host.rdma_links}
     name = next(f"{driver}{n}" for n in itertools.count() if f"{driver}{n}" not in taken)
     return f"rdma link add {name} type {driver} netdev {word(netdev)}"
 
 
 def software_driver(host: Host, port: Record) -> str | None:
-    return SOFTWARE.get(host.read(f"/sys/class/infiniband/{port['device']}/node_desc"))
+    return host.software_driver(port["device"])
 
 
 def recreate(host: Host, port: Record, netdev: str) -> list[str]:
@@ -190,19 +190,19 @@ def check_arp(host: Host) -> Iterator[Finding]:
 
 
 def check(host: Host) -> Iterator[Finding]:
-    # Unless devices are exclusive, every namespace sees them all.
-    ports = [port for port in host.ports if port["netdev"] in host.links or
-             (not port["netdev"] and host.is_first_namespace and not software_driver(host, port))]
-    for port in host.ports:
-        if port not in ports:
-            yield Finding("device", "skip", f"{port['device']}/{port['port']} has no interface in "
-                          "this network namespace")
+    ports = host.ports
     if not ports:
         ethernet = [name for name, link in host.links.items() if link.get("link_type") == "ether"]
         best = max(ethernet, default=None, key=lambda name: (
             bool(routable(host.addresses(name))), "UP" in host.links[name]["flags"]))
-        yield Finding("device", "fail", "there is no RDMA device", DRIVER_ADVICE,
-                      [software_device(host, best)])
+        summary, advice = "there is no RDMA device", DRIVER_ADVICE
+        if others := sorted({one["ifname"] for one in host.rdma_links if "ifname" in one}):
+            summary = (f"there is no RDMA device on an interface here: {', '.join(others)} "
+                       f"belong{'' if others[1:] else 's'} to another network namespace")
+            advice = ("`rdma link` lists the devices of all namespaces. Use the host's network, "
+                      "move an interface of the RDMA card into this namespace, or add software "
+                      "RoCE here.")
+        yield Finding("device", "fail", summary, advice, [software_device(host, best)])
         return
     results = [list(check_port(host, port)) for port in ports]
     # A card's spare port is no fault while another port works.

@@ -21,9 +21,14 @@ class Finding:
     peer_commands: Sequence[str] = ()   # to run on the other host
     cause: str | None = None            # of a failed connection
 
+    @property
+    def label(self) -> str:
+        """The check's name for people. Its name in the JSON cannot change."""
+        return "modules" if self.check == "set" else self.check
+
     def lines(self) -> list[str]:
-        label = self.level if self.level in ("ok", "skip") else self.level.upper()
-        return [*paragraph(self.summary, f"{label:6}{self.check}".ljust(len(INDENT))),
+        level = self.level if self.level in ("ok", "skip") else self.level.upper()
+        return [*paragraph(self.summary, f"{level:6}{self.label}".ljust(len(INDENT))),
                 *self.remedy(INDENT)]
 
     def remedy(self, indent: str) -> list[str]:

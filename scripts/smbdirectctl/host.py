@@ -20,6 +20,7 @@ PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 STANDALONE = "smbdirect_standalone"
 MODULE = f"/sys/module/{STANDALONE if os.path.exists(f'/sys/module/{STANDALONE}') else 'smbdirect'}"
 FIRST_PID_NAMESPACE = "pid:[4026531836]"
+SOFTWARE = {"rxe": "rxe", "Software iWARP stack": "siw"}    # by node description
 
 
 def search_path() -> str:
@@ -100,13 +101,36 @@ class Host:
         routes = self.records("ip", "-json", "route", "get", str(address))
         return routes[0].get("dev") if routes else None
 
+    def software_driver(self, device: str) -> str | None:
+        return SOFTWARE.get(self.read(f"/sys/class/infiniband/{device}/node_desc"))
+
+    @cached_property
+    def rdma_links(self) -> list[Record]:
+        """Every port, of any namespace. Each has a netdev only if that is in this namespace."""
+        return self.records("rdma", "-j", "link", "show")
+
     @cached_property
     def ports(self) -> list[Record]:
-        """The RDMA ports, as our module lists them or else as far as sysfs tells."""
-        if self.tables:
-            return self.tables["devices"]
-        return [self._sysfs_port(device, port) for device in self.names("/sys/class/infiniband")
-                for port in self.names(f"/sys/class/infiniband/{device}/ports")]
+        """The RDMA ports that this network namespace can use.
+
+        Every namespace sees every device, and two namespaces may each have an eth0.
+        """
+        listed = self.tables["devices"] if self.tables else [
+            self._sysfs_port(device, port) for device in self.names("/sys/class/infiniband")
+            for port in self.names(f"/sys/class/infiniband/{device}/ports")]
+        no_netdev = {(one.get("ifname"), one.get("port")) for one in self.rdma_links
+                     if "netdev" not in one}
+        ports = []
+        for port in listed:
+            is_card = not self.software_driver(port["device"])
+            is_here = port["netdev"] and (port["device"], port["port"]) not in no_netdev
+            if is_here or (is_card and self.is_first_namespace):
+                ports.append(port)
+            elif is_card and self.tables:
+                # A card also serves a VLAN, a macvlan or an IPoIB interface that was moved here.
+                ports += [port | {"netdev": name} for name in self.links
+                          if set(self.addresses(name)) & set(port["addresses"])][:1]
+        return ports
 
     def _sysfs_port(self, device: str, port: str) -> Record:
         folder = f"/sys/class/infiniband/{device}"

@@ -276,7 +276,7 @@ def check_signing(host: Host) -> Finding:
 
 def check(host: Host) -> Iterator[Finding]:
     causes = [*check_set(host), *check_symbols(host), check_signing(host)]
-    blocker = next((one.check for one in causes
+    blocker = next((one.label for one in causes
                     if one.level == "fail" and one.check != "symbols"), None)
     for finding in (check_transport(host), *(check_consumer(host, name) for name in CONSUMERS),
                     *(found for name in DRIVERS for found in check_driver(host, name))):

@@ -51,7 +51,7 @@ def check_advertising(host: Host, address: str) -> Finding:
                    "interface had its address, or before smbdirect was upgraded, restart it.")
 
 
-def check_offer(host: Host) -> Finding:
+def check_offer(host: Host) -> Iterator[Finding]:
     """Ask over TCP, at the addresses on which smbd listens for RDMA."""
     failure: smb2.Failure | None = None
     for address in [one for port in host.ports if port["link"] == "up"
@@ -63,17 +63,21 @@ def check_offer(host: Host) -> Finding:
         except smb2.Failure as caught:
             failure = caught
             continue
+        yield Finding("tcp", "ok", f"TCP to {address}: the server answers")
         if offer.dialect < smb2.SMB3:
-            return Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for "
-                           "RDMA", "Remove `server max protocol` from smb.conf.")
-        if not offer.multichannel:
-            return Finding("multichannel", "warn", "off in Samba, so Windows clients stay on TCP",
-                           f"Remove `{server.MULTICHANNEL} = no` from smb.conf.")
-        return check_advertising(host, address)
+            yield Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for "
+                          "RDMA", "Remove `server max protocol` from smb.conf.")
+        elif not offer.multichannel:
+            yield Finding("multichannel", "warn", "off in Samba, so Windows clients stay on TCP",
+                          f"Remove `{server.MULTICHANNEL} = no` from smb.conf.")
+        else:
+            yield check_advertising(host, address)
+        return
     if isinstance(failure, smb2.Silent):
-        return Finding("tcp", "fail", f"smbd takes connections, but gives {failure}",
-                       "It is frozen or overloaded, or a firewall drops this host's own packets.")
-    return Finding("tcp", "skip", f"cannot ask smbd from this host: {failure or 'no port is up'}")
+        yield Finding("tcp", "fail", f"smbd accepts connections, but gives {failure}",
+                      "It is frozen or overloaded, or a firewall drops this host's own packets.")
+    else:
+        yield Finding("tcp", "skip", f"TCP to smbd: {failure or 'no RDMA port is up'}")
 
 
 def obstacles(host: Host) -> list[str]:
@@ -102,4 +106,4 @@ def check(host: Host, pid: str) -> Iterator[Finding]:
                           "device: see `smb ports` and `interfaces` in smb.conf, and its log.")
         return
     yield Finding("listeners", "ok", f"smbd listens on {', '.join(found)}")
-    yield check_offer(host)
+    yield from check_offer(host)

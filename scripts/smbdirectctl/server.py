@@ -3,6 +3,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,8 @@ MULTICHANNEL = "server multi channel support"
 DUAL_STACK = f"{MODULE}/parameters/dual_stack"
 ADVERTISE = f"{MODULE}/parameters/advertise"
 PORTS = {"ib": "445", "iwarp": "5445"}
+# ksmbd refuses a login if its daemon has not answered in 2 s. Its timer is not exact.
+DAEMON_TIMEOUT = 1.9
 DROPS = "A restart drops ksmbd's clients."
 SLOWS_TCP = ("Linux clients without this package that mount over TCP open no extra channels to an "
              "RDMA interface.")
@@ -169,6 +172,21 @@ def check_multichannel(host: Host, daemon: Daemon, offer: smb2.Offer) -> Finding
                    [shares.edit(daemon.config, *scripts), *daemon.restart])
 
 
+def check_login(daemon: Daemon, address: str, port: int) -> Iterator[Finding]:
+    """The kernel negotiates by itself, but asks the daemon about every login, even anonymous."""
+    started = None
+    try:
+        with smb2.connect(address, port) as channel:
+            channel.negotiate()
+            started = time.monotonic()
+            channel.log_in(None)
+    except smb2.Failure:
+        if started and time.monotonic() - started >= DAEMON_TIMEOUT:
+            yield Finding("login", "fail", f"{DAEMON} does not answer the kernel, so nobody can "
+                          "log in", "It is frozen, or it waits for something, such as a file "
+                          f"system or a directory service. Restart it. {DROPS}", daemon.restart)
+
+
 def check_offers(host: Host, daemon: Daemon, port: int) -> Iterator[Finding]:
     found = offers(host, port)
     offer = next(filter(None, found.values()), None)
@@ -181,6 +199,10 @@ def check_offers(host: Host, daemon: Daemon, port: int) -> Iterator[Finding]:
                       f"ksmbd does not serve {', '.join(deaf)}",
                       f"To serve it, add it to `interfaces` in {daemon.config}, and restart ksmbd. "
                       "If it is there, the server may be at its limit of connections.")
+    if offer:
+        address = next(fabric.routable(host.addresses(name))[0] for name in found if found[name])
+        yield Finding("tcp", "ok", f"TCP to {address}: the server answers")
+        yield from check_login(daemon, address, port)
     if offer and offer.dialect < smb2.SMB3:
         yield Finding("protocol", "warn", "ksmbd offers no SMB 3, which Windows needs for RDMA",
                       f"Remove the limit on its protocol. {DROPS}",

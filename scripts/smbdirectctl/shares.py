@@ -13,8 +13,9 @@ from .text import shell_word
 
 CONFIG = "/etc/ksmbd/ksmbd.conf"
 USERS = "/etc/ksmbd/ksmbdpwd.db"
-PROBE = "smbdirectctl-probe"
+SCRATCH_SHARE = "smbdirectctl-scratch"
 NOBODY = 65534
+STRIP_CR = r"s/\r$//"
 HOSTS_LISTS = {"hosts allow": "refuses every client", "hosts deny": "refuses nobody"}
 
 Sections = dict[str, dict[str, str]]
@@ -22,18 +23,23 @@ Sections = dict[str, dict[str, str]]
 
 def as_ksmbd_reads(host: Host, path: str) -> Sections | None:
     """Have ksmbd-tools rewrite a copy, in its own plain form. Return None if it cannot."""
+    original = host.path(path).read_bytes()
+    # Deleting a share makes it rewrite the file. Ours goes first, to leave the last line as it is.
+    first = re.search(rb"^[ \t]*\[", original, re.MULTILINE)
+    at = first.start() if first else len(original)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "ksmbd.conf")
-        copy.write_bytes(host.path(path).read_bytes() + f"\n[{PROBE}]\npath = /\n".encode())
-        stranger = []
+        copy.write_bytes(original[:at] + f"\n[{SCRATCH_SHARE}]\npath = /\n".encode() +
+                         original[at:])
+        as_nobody = []
         if not os.geteuid():
             # As root, it would tell the running daemon to reload.
-            stranger = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+            as_nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
             for owned in (copy.parent, copy):
                 os.chown(owned, NOBODY, NOBODY)
-        host.output(*stranger, "ksmbd.addshare", f"--config={copy}", "-d", PROBE)
+        host.output(*as_nobody, "ksmbd.addshare", f"--config={copy}", "-d", SCRATCH_SHARE)
         text = os.fsdecode(copy.read_bytes())
-    if f"[{PROBE}]" in text:
+    if f"[{SCRATCH_SHARE}]" in text:
         return None
     sections: Sections = {}
     for name, body in re.findall(r"^\[(.*)\]\n((?:(?!\[).*\n)*)", text, re.MULTILINE):
@@ -43,9 +49,20 @@ def as_ksmbd_reads(host: Host, path: str) -> Sections | None:
 
 
 def check_syntax(host: Host, path: str) -> Finding:
-    if host.path(path).read_bytes().startswith(b"\xef\xbb\xbf"):
-        return Finding("config", "fail", f"ksmbd cannot parse {path}: it starts with a "
-                       "byte-order mark", "Remove that.", [edit(path, r"1s/^\xef\xbb\xbf//")])
+    text = host.path(path).read_bytes()
+    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return Finding("config", "fail", f"ksmbd cannot parse {path}: it is in UTF-16",
+                       "Save it as UTF-8, with Unix line ends.")
+    faults = {}
+    if text.startswith(b"\xef\xbb\xbf"):
+        faults["a byte-order mark"] = r"1s/^\xef\xbb\xbf//"
+    # Before 3.5.0, an empty line that ends in CRLF is an error. Since then, any such value is too.
+    if b"\r\n" in text:
+        faults["Windows line ends (CRLF)"] = STRIP_CR
+    if faults:
+        return Finding("config", "fail", f"ksmbd cannot parse {path}: it has "
+                       f"{' and '.join(faults)}", "Convert it to plain Unix text.",
+                       [edit(path, *faults.values())])
     return Finding("config", "fail", f"ksmbd cannot parse {path}",
                    "Each line must be a [section], a comment, or a `key = value` below a section.")
 
@@ -66,13 +83,28 @@ def check_shares(host: Host, path: str, sections: Sections) -> Finding:
     if not lost:
         return Finding("shares", "ok", f"{len(folders)} in {path}")
     name, folder = next(iter(lost.items()))
-    advice, commands = "Correct its path, or make that folder.", []
-    if folder.endswith("\r"):
-        advice = "The file has Windows line ends, which ksmbd takes as part of each value."
-        commands = [edit(path, r"s/\r$//")]
-    return Finding("shares", "fail" if lost == folders else "warn",
-                   f"the share {name} has the path '{folder}', which does not exist", advice,
-                   commands)
+    summary = f"the share [{name}] has the path '{folder}', which does not exist"
+    advice, commands = "Correct the path, or create that folder.", []
+    if not folder:
+        summary, advice = f"the share [{name}] has no path", "Add a line `path = FOLDER` to it."
+    elif folder.endswith("\r"):
+        advice = "See `config` above."
+    elif folder.endswith((" ", "\t")):
+        advice = "The line ends with a space, which ksmbd takes as part of the path."
+        commands = [edit(path, r"s/[ \t]*$//")]
+    elif host.read(path)[:-1].endswith(folder) and host.path(path).read_bytes()[-1:] != b"\n":
+        advice = ("The file's last line has no line end, so ksmbd-tools before 3.5.0 drops its "
+                  "last character.")
+        commands = [edit(path, "$a\\")]
+    return Finding("shares", "fail" if lost == folders else "warn", summary, advice, commands)
+
+
+def check_line_ends(path: str, sections: Sections) -> Iterator[Finding]:
+    if keys := sorted({key for settings in sections.values() for key, value in settings.items()
+                       if value.endswith("\r")}):
+        yield Finding("config", "warn", f"{path} has Windows line ends (CRLF), and ksmbd takes "
+                      f"the CR as part of the value of: {', '.join(keys)}",
+                      "Convert it to plain Unix text.", [edit(path, STRIP_CR)])
 
 
 def check_hosts_lists(host: Host, sections: Sections) -> Iterator[Finding]:
@@ -93,8 +125,10 @@ def check(host: Host, path: str, users: str) -> tuple[Sections | None, list[Find
     sections = as_ksmbd_reads(host, path)
     if sections is None:
         return None, [check_syntax(host, path)]
-    findings = [check_shares(host, path, sections), *check_hosts_lists(host, sections)]
-    guests = any("guest ok" in settings for settings in sections.values())
+    findings = [*check_line_ends(path, sections), check_shares(host, path, sections),
+                *check_hosts_lists(host, sections)]
+    guests = any(settings.get("guest ok", "").lower().startswith(("yes", "1", "true", "enable"))
+                 for name, settings in sections.items() if name != "ipc$")
     if not guests and not os.geteuid() and not host.read(users):
         findings.append(Finding("users", "fail", f"{users} has no user, and no share takes guests",
                                 "Add one, with ksmbd.adduser."))

@@ -87,13 +87,15 @@ class Walk:
     """Windows's steps to RDMA. `step` is the one under way, and so the one to blame."""
 
     ADVICE = {
-        "tcp": "Check the name, the route, the firewall, and that the server runs.",
+        "tcp": "Check the server's name, the routes in both directions, the firewall, and that the "
+               "server is running.",
         "login": "Check the user and the password. This takes a login by NTLM, and not as a guest.",
         "share": "Check the share's name, and that this user may read it.",
         "multichannel": "Windows finds RDMA only by multichannel, in SMB 3. Put `server multi "
                         "channel support = yes` in the server's configuration.",
         "interfaces": "A Samba server must run under `smbdirectctl run`.",
-        "rdma": "`failure` below may have the cause.",
+        "rdma": "Any `failure` line below has the cause. The server needs a route back to this "
+                "host through its RDMA interface.",
         "channel": "Windows then stays on TCP. Samba refuses every further channel if `server smb "
                    "encrypt = required` is in [global]: require it for each share instead.",
         "read": "If small messages pass and large ones do not, compare the MTU at both ends and on "

@@ -6,7 +6,8 @@ test-crowd: setup ## open thousands of idle connections to ksmbd; takes 10 GiB o
 	@$(PYTEST) -v --capture=tee-sys -k "$$T" scripts/tests/crowd_scenario.py
 
 test-doctor: setup ## compare doctor's verdict with a real mount, in every set-up of its table [T=]
-	@SMBDIRECT_SLOW=1 $(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/test_doctor.py
+	@SMBDIRECT_SLOW=1 $(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/test_doctor.py \
+		scripts/tests/test_trial.py
 
 test-parity: setup ## put the same faults on mounts over TCP and RDMA, and compare what they lose [T=]
 	@SMBDIRECT_SLOW=1 $(PYTEST) -v -rP -k "$$T" scripts/tests/test_parity.py

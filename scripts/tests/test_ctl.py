@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """smbdirectctl where no guest is needed: its command line, and hosts that the lab cannot be."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 import lab
 from diagnosis import TOOL
-from smbdirectctl import causes, cli, doctor, driver, fabric, measure, modules, proc
+from smbdirectctl import causes, cli, doctor, driver, fabric, measure, modules, proc, routes
 from smbdirectctl.host import Host
 
 
@@ -128,3 +129,39 @@ def test_a_container_is_sent_to_its_host_for_what_it_cannot_do(tmp_path, number,
     finding = doctor.localise(host, next(fabric.check(host)))
     assert ("On its host, run: rdma link add" in finding.advice) == contained
     assert bool(finding.commands) != contained
+
+
+def with_port(tmp_path, netdev, interface, outputs=()):
+    """Return a container whose interface has an address of the host's card."""
+    files = {f"proc/net/smbdirect/{name}": "" for name in proc.FILES} | {
+        "proc/sys/net/core/somaxconn": "",
+        "proc/net/smbdirect/devices": f'device="d" port=1 fabric=ib netdev="{netdev}" link=up '
+                                      'usable=yes reason="" addresses="192.0.2.1"\n'}
+    links = [{"ifname": interface, "flags": ["UP"],
+              "addr_info": [{"family": "inet", "local": "192.0.2.1", "prefixlen": 24}]}]
+    return FakeHost(tmp_path, files, {"ip -json address": json.dumps(links),
+                                      "rdma -j link": '[{"ifname": "d", "port": 1}]',
+                                      **dict(outputs)})
+
+
+@pytest.mark.parametrize("netdev, interface", [("ens1", "net1"), ("", "ib0")],
+                         ids=["macvlan", "IPoIB"])
+def test_a_container_can_use_a_card_that_has_its_address(tmp_path, netdev, interface):
+    assert {one.level for one in fabric.check(with_port(tmp_path, netdev, interface))} == {"ok"}
+
+
+def test_a_container_s_device_is_not_added_to_the_host_s_interface(tmp_path):
+    host = FakeHost(tmp_path, {"proc/self/ns/net": "", "proc/sys/net/core/somaxconn": ""})
+    (tmp_path / "proc/self/ns/pid").symlink_to("pid:[4026532200]")
+    assert "--net rdma link add" in doctor.localise(host, next(fabric.check(host))).advice
+
+
+@pytest.mark.parametrize("route, commands", [
+    ("", [["ip route add 203.0.113.9 via GATEWAY dev ib0"]]), ('[{"dev": "ib0"}]', [])])
+def test_a_client_that_tcp_answers_through_another_interface(tmp_path, route, commands):
+    host = with_port(tmp_path, "", "ib0", {
+        "ip -json route get": route,
+        "ip -json -4 route show": '[{"dst": "192.0.2.0/24", "dev": "ib0"}]',
+        "ss": "ESTAB 0 0 [::ffff:192.0.2.1]%ib0:445 [::ffff:203.0.113.9]:50000\n"
+              "ESTAB 0 0 198.51.100.1:445 203.0.113.10:50000\n"})
+    assert [one.commands for one in routes.check(host) if one.level == "warn"] == commands

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Doctor's verdict agrees with a real mount, and a remedy that it prints makes the mount work.
 
-make test runs every fourth set-up, and make test-doctor all.
+make test runs every fifth set-up, and make test-doctor all.
 """
 
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 
 import lab
-from diagnosis import SHELL, apply, doctor, install, only
+from diagnosis import SHELL, apply, ctl, doctor, install, only
 from lab import smb
 
 CONFIG = "/etc/ksmbd/ksmbd.conf"
@@ -25,6 +26,12 @@ HOLD = ("ln -s /usr/bin/python3 /tmp/broker; setsid -f /tmp/broker -Ic \"import 
         "s = socket.create_server(('', {})); time.sleep(999)\" >/dev/null 2>&1; "
         "until ss -Hltp | grep -q broker; do sleep 0.1; done")
 OFFICE = "ip link add office up type dummy; ip address add 198.51.100.1/24 dev office"
+SLOW = os.environ.get("SMBDIRECT_SLOW")
+
+
+def slow(test):
+    """Leave a test to make test-doctor."""
+    return test if SLOW else None
 
 
 @dataclass
@@ -72,7 +79,7 @@ SETUPS = {
     "off, in a relative path": Setup("multichannel", config=f"[global]\n{SHARE}",
                                      start=f"cd /etc; {START} --config=ksmbd/ksmbd.conf"),
     "byte-order mark": Setup("config", "byte-order", config="\ufeff" + GOOD),
-    "Windows line ends": Setup("shares", "line ends", config=GOOD.replace("\n", "\r\n")),
+    "Windows line ends": Setup("config", "line ends", config=GOOD.replace("\n", "\r\n")),
     "no share": Setup("shares", config=f"[global]\n{ON}", remedy=False),
     "the folder is gone": Setup("shares", smb.SHARE, before=f"rmdir {smb.SHARE}", remedy=False),
     "no user": Setup("users", before=": >/etc/ksmbd/ksmbdpwd.db", remedy=False),
@@ -96,8 +103,24 @@ SETUPS = {
     "dual_stack off": Setup("ipv6", before=f"echo 0 >{PARAMETERS}/dual_stack",
                             address="2001:db8::1"),
     "localhost": Setup("failure", re.escape(ADDRESS), address="127.0.0.1", remedy=False),
+    "spaces and tabs": Setup(config=GOOD.replace(" = ", "\t=  ").replace("\n", "\n \t")),
+    "Windows line ends, and an empty line": Setup(
+        "config", "line ends", config=f"[global]\n{ON}\n{SHARE}".replace("\n", "\r\n")),
+    "one Windows line end": Setup("config", "line ends",
+                                  config=f"{GOOD}valid users = {smb.USER}\r\n"),
+    "a space after the path": Setup("shares", "ends with a space",
+                                    config=GOOD.replace(smb.SHARE, f"{smb.SHARE} ")),
+    "no line end after the path": Setup(
+        "shares", "last line", config=f"[global]\n{ON}[share]\nread only = no\npath = {smb.SHARE}"),
+    "no user, and no guests": Setup("users", config=f"{GOOD}Guest OK = no\n", remedy=False,
+                                    before=": >/etc/ksmbd/ksmbdpwd.db"),
+    "daemon stopped": Setup("listeners", "frozen", after=f"pkill -STOP {START}"),
+    # Like a freezer or a dead NFS server, this leaves it asleep and not stopped.
+    "daemon stuck": Setup("login", "does not answer", remedy=False, after=(
+        f"mv {CONFIG} /tmp/conf; mkfifo {CONFIG}; ksmbd.control --reload; "
+        f"sleep 0.5; mount.cifs //{ADDRESS}/share /mnt/s -o guest || :; mv /tmp/conf {CONFIG}")),
 }
-CHOSEN = list(SETUPS)[::1 if os.environ.get("SMBDIRECT_SLOW") else 4]
+CHOSEN = list(SETUPS)[::1 if SLOW else 5]
 
 
 def prepare(guest, config=GOOD):
@@ -176,6 +199,116 @@ def test_two_ports_in_one_subnet():
         apply(client, finding["peer_commands"])
         assert mounts(client, "192.0.2.2") and mounts(client, "192.0.2.3")
         assert complaints(server) == []
+
+
+@slow
+@pytest.mark.parametrize("default_route", [False, True])
+def test_a_server_with_no_route_back(default_route):
+    """With a default route through another interface, the server has a route, but not for RDMA."""
+    with lab.pair(lab.build(lab.kernel("fast"))) as (client, server):
+        client.run("ip -4 address flush dev vec0; ip address add 192.0.3.1/16 dev vec0")
+        for guest in (client, server):
+            prepare(guest)
+        if default_route:
+            server.run(f"{OFFICE}; ip route add default via 198.51.100.254")
+        server.run(START)
+        settle(server)
+        assert "only to clients in 192.0.2.0/24" in only(doctor(server), check="route")["summary"]
+        assert not mounts(client, server.address)
+        assert "route back" in only(complaints(client), check="failure")["advice"]
+        finding = only(complaints(server), check="route")
+        assert "192.0.3.1" in finding["summary"]
+        apply(server, finding["commands"])
+        assert mounts(client, server.address)
+        assert complaints(server) == []
+
+
+@slow
+@pytest.mark.parametrize("driver", ["rxe", "siw"])
+@pytest.mark.parametrize("kind", ["veth", "vlan"])
+def test_a_container_that_sees_only_the_hosts_device(kind, driver):
+    """Its interface has the same name as the host's, as two called eth0 often do."""
+    with lab.pair(lab.build(lab.kernel("fast")), driver=driver) as (client, server):
+        for guest in (client, server):
+            prepare(guest)
+        client.run("ip netns add box; ip -n box link set lo up")
+        if kind == "vlan":
+            client.run("ip link add link vec0 name inner netns box type vlan id 7")
+            server.run("ip link add link vec0 name seven up type vlan id 7; "
+                       "ip address add 198.51.100.2/24 dev seven")
+        else:
+            client.run("ip link add outer up type veth peer name inner netns box; "
+                       "ip address add 198.51.100.254/24 dev outer; "
+                       "echo 1 >/proc/sys/net/ipv4/ip_forward")
+            server.run(f"ip route add 198.51.100.0/24 via {client.address}")
+        client.run("ip -n box link set inner name vec0; ip -n box link set vec0 up; "
+                   "ip -n box address add 198.51.100.1/24 dev vec0; "
+                   "ip -n box route add default via 198.51.100.254")
+        server.run(START)
+        settle(server)
+
+        def mounts_inside(options):
+            address = "198.51.100.2" if kind == "vlan" else server.address
+            return not client.run(
+                f"ip netns exec box timeout 10 sh -c 'mount.cifs //{address}/share /mnt/s -o "
+                f"{options},user={smb.USER},pass={smb.PASSWORD} && umount /mnt/s'",
+                check=False).returncode
+
+        said = json.loads(client.run(f"{SHELL}ip netns exec box smbdirectctl doctor --json",
+                                     check=False).stdout)
+        assert mounts_inside("vers=3")
+        assert said["ok"] == mounts_inside("rdma")
+        if not said["ok"]:
+            summary = only(said["findings"], level="fail")["summary"]
+            assert f"{client.device} belongs to another network namespace" in summary
+
+
+def test_all_is_well_says_what_was_tried_and_what_was_not():
+    with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
+        def verdict():
+            return " ".join(ctl(guest, "doctor").stdout.partition("All is well.")[2].split())
+
+        prepare(guest)
+        guest.run(START)
+        settle(guest)
+        tried, _, untried = verdict().partition("Not tried")
+        assert f"TCP to {ADDRESS}" in tried and "RDMA to" not in tried
+        assert f"RDMA to {ADDRESS}" in untried and "login" in untried
+        guest.load("smbdirect_socket")
+        tried, _, untried = verdict().partition("Not tried")
+        assert f"RDMA to {ADDRESS}" in tried and "RDMA to" not in untried
+
+
+MASS_CLOSE = """
+import resource
+from sockets import *
+resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
+listener = listening()
+def connected():
+    client = fresh()
+    client.connect(listener.getsockname())
+    return client, listener.accept()[0]
+pairs = [connected() for _ in range(500)]
+for client, server in pairs:
+    client.sendall(frame(b"last words"))
+    take(server)
+for client, server in pairs:
+    server.close()
+    if sys.argv[2] == "both":
+        client.close()
+until(lambda: not status("connections"))
+assert not status("failures"), status("failures")[:300]
+"""
+
+
+@slow
+@pytest.mark.parametrize("ends", ["one", "both"])
+def test_closing_many_connections_at_once_is_no_failure(ends):
+    """The peer must hear of each close, though only 128 requests to it may await an answer."""
+    with lab.Guest(lab.build(lab.kernel("fast")), memory="2G") as guest:
+        guest.load("smbdirect_socket")
+        guest.run(f"PYTHONPATH={lab.ROOT}/scripts/tests python3 - {guest.address} {ends}", 240,
+                  input=MASS_CLOSE)
 
 
 def test_a_flapping_link_is_not_hidden_by_a_connection_that_is_up():

@@ -2,6 +2,8 @@
 """Doctor's real connections: it names the first of Windows's steps that fails."""
 
 import json
+import os
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -91,6 +93,31 @@ def test_smbd_s_settings(guest, start_smbd, setting, step):
         assert walk(guest) == step
     else:
         assert_reads_by_rdma(guest)
+
+
+INTERFACES = {
+    "no quotes": "interfaces = dummy0;capability=RDMA",
+    "not the RDMA interface": "interfaces = lo",
+    "quoted": 'interfaces = "dummy0;capability=RDMA"',
+    "another letter case, CRLF": 'INTERFACES = "dummy0;capability=rdma"\r',
+    "in an included file": "include = /run/extra.conf",
+    "single quotes": "interfaces = 'dummy0;capability=RDMA'",
+    "a space after the semicolon": 'interfaces = "dummy0; capability=RDMA"',
+    "two capabilities in one key": 'interfaces = "dummy0;capability=RSS,RDMA"',
+    "an interface that is gone": 'interfaces = "eth7;capability=RDMA" dummy0',
+    "only RSS": 'interfaces = "dummy0;capability=RSS" rdma0',
+}
+
+
+@pytest.mark.parametrize("form", list(INTERFACES)[:None if os.environ.get("SMBDIRECT_SLOW") else 1])
+def test_verdict_on_smbd_s_interfaces_agrees_with_cifs(guest, start_smbd, form):
+    guest.run("cat >/run/extra.conf", input=INTERFACES["quoted"] + "\n")
+    start_smbd(INTERFACES[form])
+    guest.load("cifs")
+    offers = guest.out(f"mount.cifs //{guest.address}/share /mnt -o multichannel,user={smb.USER},"
+                       f"pass={smb.PASSWORD}; cat /proc/fs/cifs/DebugData; umount /mnt")
+    told = re.search(rf"Capabilities:.*rdma.*\n\s*IPv4: {guest.address}", offers)
+    assert only(doctor(guest), check="multichannel")["level"] == ("ok" if told else "warn")
 
 
 def test_ksmbd_and_faults_that_no_file_shows(guest):
