@@ -4,7 +4,7 @@
 from . import counters
 from .proc import Record
 
-# A wait is the limit if it takes this share of the time.
+# A wait is the limit if it takes this fraction of the time.
 MOSTLY = 0.4
 LONG_PATH_US = 2000
 # A used-up window opens again within a round trip or two, and the scheduler's delays.
@@ -12,17 +12,17 @@ PEER_READS_WITHIN_US = 10000
 
 WORDS = {
     "idle": "nothing is moving",
-    "loss": "the device retransmits: packets are lost; check MTU and flow control",
+    "loss": "packets are lost, and the device retransmits them: check the MTU and flow control",
     "congestion": "switches mark packets as congested, and the sender slows down",
     "reader": "this host reads more slowly than messages arrive: look at its disks and CPU, "
               "and at the process that holds the connection",
     "peer-reader": "the peer reads slowly, and holds credits back: look at its disks and CPU",
-    "delay": "the round trip of {ms:.0f} ms: keep more in flight, or raise credits or "
-             "message_size at both ends",
-    "credits": "too few credits: raise credits at both ends",
+    "delay": "the round trip takes {ms:.0f} ms: keep more I/O in flight, or raise the module "
+             "parameters credits or message_size at both ends",
+    "credits": "the sender waits for credits: raise the module parameter credits at both ends",
     "regions": "all memory regions are in use",
-    "device": "the device or the link: it has all the work that its queue takes",
-    "none": "nothing in the transport waits: look at the program, the disks and the CPU",
+    "device": "the send queue is full: the device or the link is at its limit",
+    "none": "not in SMB Direct: look at the program, the disks and the CPU",
 }
 
 

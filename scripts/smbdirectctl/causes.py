@@ -46,8 +46,9 @@ REMEDIES: dict[str, Remedy] = {
         "a lack of memory.", [], ["dmesg"]),
     "protocol": (
         "The program at the other end is faulty, or does not speak SMB Direct. Find it, and stop "
-        f"it or update it; tell its maker the field named above. {USE_TCP}", [], [PORT_OWNER]),
-    "peer-closed": ("The peer gave up first, and its log says why.", [], [DOCTOR]),
+        f"it or update it; report the field named above to its vendor. {USE_TCP}",
+        [], [PORT_OWNER]),
+    "peer-closed": ("The peer closed the connection during setup. Its log says why.", [], [DOCTOR]),
     "device-removed": (
         "Bring the device or its address back; cifs then reconnects by itself.",
         ["rdma link show"], []),
@@ -56,21 +57,22 @@ REMEDIES: dict[str, Remedy] = {
         "both ends and on the switches, and check flow control (PFC or ECN) for RoCE.",
         ["rdma statistic show"], [DOCTOR]),
     "rdma-error": (
-        "An access error means a bad descriptor, which the peer's log may explain. Otherwise "
-        "look for the driver's own messages, and for packet loss.", ["dmesg"], [DOCTOR]),
+        "An access error means that an RDMA Read or Write named memory that it may not use; the "
+        "peer's log may say more. For other errors, look for the driver's own messages, and for "
+        "packet loss.", ["dmesg"], [DOCTOR]),
     "local-error": ("Free memory or RDMA resources on this host, and try again.",
                     ["free -h", "rdma resource show"], []),
-    "aborted": ("The program that used the connection ended it, for the reason given. If that "
-                "names a setting of the server, change it or leave it.", [], []),
+    "aborted": ("The program that used the connection ended it, for the reason above. If the "
+                "reason names a server setting, check that it is what you intend.", [], []),
     "disconnected": ("Someone ran `smbdirectctl disconnect`. To keep a peer out, leave it out of "
                      f"{limits.PARAMETERS}/allow.", [], []),
     "backlog": (
         "Peers connect and do not negotiate, or the server is too slow to accept them. Find the "
-        "program at the other end; if it has no business here, leave its address out of "
+        "program at the other end; if it is not your client, leave its address out of "
         f"{limits.PARAMETERS}/allow.", [], [PORT_OWNER]),
     "low-memory": (
-        "This host has too little memory available for another connection, or for one more from "
-        "a peer that holds much already. Free some or add some: raising max_memory does not help.",
+        "This host has too little free memory for another connection. A peer that already uses "
+        "a lot is refused first. Free or add memory: raising max_memory does not help.",
         ["free -h", "smbdirectctl status"], []),
 }
 
@@ -145,4 +147,5 @@ def check(host: Host, seconds: float) -> Iterator[Finding]:
     for failures in kinds.values():
         yield explain(host, failures[-1], sum(one["count"] for one in failures))
     if not kinds:
-        yield Finding("failure", "ok", f"none outstanding from the last {age(seconds)}")
+        yield Finding("failure", "ok",
+                      f"no unresolved connection failure in the last {age(seconds)}")

@@ -54,30 +54,31 @@ def parser() -> argparse.ArgumentParser:
 
     sub = command("status", status.run, "show devices, listeners, connections and failures")
     sub.add_argument("-v", "--verbose", action="store_true",
-                     help="add interfaces, limits, negotiated sizes, credits and regions")
+                     help="add interfaces, limits, negotiated sizes, credits and MRs")
     sub.add_argument("-w", "--watch", nargs="?", const=1, type=ranged(float, 0.1, 3600),
                      metavar="SECONDS",
                      help="refresh, with rates and bottlenecks (default: every second)")
     sub.add_argument("-c", "--count", type=ranged(int, 1, 10**9), metavar="N",
                      help="stop after N refreshes")
 
-    sub = command("doctor", doctor.run, "check this host, and say how to mend each fault")
+    sub = command("doctor", doctor.run, "check this host, and say how to fix each fault")
     sub.add_argument("share", metavar="//SERVER/SHARE", nargs="?",
-                     help="instead, take a Windows client's steps to RDMA with this share")
+                     help="instead, reach this share over RDMA, as Windows would")
     sub.add_argument("-U", "--user", metavar="[DOMAIN/]NAME",
                      help="log in there as NAME, with the password in PASSWD or typed when asked")
     sub.add_argument("--since", type=ranged(float, 0, 10**6), default=60, metavar="MINUTES",
                      help="explain the failures of the last MINUTES (default: %(default)s)")
 
     sub = command("metrics", metrics.run, "print totals as Prometheus text")
-    sub.add_argument("-o", "--output", metavar="FILE", help="replace FILE with it, in one step")
+    sub.add_argument("-o", "--output", metavar="FILE", help="replace FILE with them, atomically")
 
     sub = command("disconnect", control.disconnect, "end one connection")
-    sub.add_argument("id", metavar="ID", type=ranged(int, 0, 2**32 - 1), help="as in status")
+    sub.add_argument("id", metavar="ID", type=ranged(int, 0, 2**32 - 1),
+                     help="the connection's ID, which status shows")
 
     sub = command("run", launch.run, "start smbd or smbclient with SMB over RDMA")
     sub.add_argument("--role", choices=("server", "client"),
-                     help="a server adds RDMA to its TCP port; a client connects by RDMA alone "
+                     help="a server listens for both TCP and RDMA; a client uses only RDMA "
                      f"(default: server for {', '.join(launch.SERVERS)}, else client)")
     sub.add_argument("program", metavar="-- PROGRAM ...", nargs=argparse.REMAINDER,
                      help="the program and its arguments")
@@ -86,7 +87,8 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("address", metavar="ADDRESS", help="an address of this host, not a wildcard")
     ping = command("ping", measure.ping, "time round trips to a host that runs serve")
     perf = command("perf", measure.perf, "measure throughput to a host that runs serve")
-    test = command("selftest", selftest.run, "prove the fabric to a host that runs serve")
+    test = command("selftest", selftest.run,
+                   "test every RDMA operation with a host that runs serve")
     test.add_argument("-o", "--output", metavar="FILE",
                       help="where to write the report (default: a new file in this folder)")
     for sub in (serve, ping, perf, test):

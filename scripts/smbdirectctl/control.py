@@ -10,7 +10,7 @@ from .text import emit
 
 REFUSALS = {
     errno.ENOENT: ("there is no connection {} in this network namespace", FAILED),
-    errno.EALREADY: ("connection {} is not up", FAILED),
+    errno.EALREADY: ("connection {} is already closing", FAILED),
     errno.EPERM: ("ending connection {} needs CAP_NET_ADMIN", UNAVAILABLE),
 }
 
@@ -19,8 +19,8 @@ def disconnect(args: Namespace) -> int:
     try:
         control = open(proc.FOLDER / "disconnect", "r+b", buffering=0)
     except FileNotFoundError:
-        raise Error("smbdirect.ko is not loaded, or is too old for this. To see why, run: "
-                    "smbdirectctl doctor", UNAVAILABLE) from None
+        raise Error("smbdirect.ko is not loaded, or is too old for this command. To see why, "
+                    "run: smbdirectctl doctor", UNAVAILABLE) from None
     with control:
         try:
             control.write(b"%d" % args.id)
@@ -47,6 +47,6 @@ def version(args: Namespace) -> int:
     print(f"smbdirectctl {VERSION}\nloaded module: {loaded or foreign}\n"
           f"installed module: {installed or 'none'}")
     if differs:
-        print("The loaded module is not the installed one. To see how to change over, run: "
+        print("The loaded module is not the installed one. To see how to reload it, run: "
               "smbdirectctl doctor")
     return OK

@@ -24,16 +24,17 @@ def ancestry(host: Host) -> list[str]:
 def install(host: Host) -> tuple[str, list[str]]:
     """Return the advice and the commands that give this host our modules."""
     if host.exists(f"/var/lib/dpkg/info/{PACKAGE}.list"):
-        return ("Build the package's modules; it says what is missing.",
+        return ("Build the package's modules. If the build fails, it says what is missing.",
                 [f"dpkg-reconfigure {PACKAGE}"])
     if host.exists(f"/usr/lib/{PACKAGE}/step"):
-        return "Have DKMS build the modules; it says what is missing.", [f"{PACKAGE} update"]
+        return ("Have DKMS build the modules. If the build fails, it says what is missing.",
+                [f"{PACKAGE} update"])
     for name in ancestry(host):
         if name in INSTALLS:
             build, command = INSTALLS[name]
-            return (f"The package builds our modules. `{build}` in the source makes the package.",
-                    [command])
-    return "Build and install our modules, in the source.", ["make dkms-install"]
+            return ("Install the package, which builds the modules. To make the package, run "
+                    f"`{build}` in the source tree.", [command])
+    return "Build and install the modules from the source tree.", ["make dkms-install"]
 
 
 def rebuild_library(host: Host) -> str:

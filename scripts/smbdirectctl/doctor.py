@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""smbdirectctl doctor: check each link of the chain, and say how to mend it."""
+"""smbdirectctl doctor: check what SMB Direct needs, and say how to fix each fault."""
 
 import time
 from argparse import Namespace
@@ -88,6 +88,6 @@ def run(args: Namespace) -> int:
     else:
         for finding in findings:
             print("\n".join(finding.lines()))
-        print("", *([f"{failed} failed, {warned} to look at."] if failed or warned else
+        print("", *([f"Failures: {failed}. Warnings: {warned}."] if failed or warned else
                     all_is_well(findings, args.share)), sep="\n")
     return FAILED if failed else OK

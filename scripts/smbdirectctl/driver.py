@@ -94,7 +94,7 @@ class Driver:
             fcntl.ioctl(self.fd, request, argument)
         except OSError as error:
             if error.errno == errno.ENOTTY:
-                raise Error("smbdirect_perf.ko is of another release: run `rmmod smbdirect_perf` "
+                raise Error("smbdirect_perf.ko is from another release: run `rmmod smbdirect_perf` "
                             "and try again", UNAVAILABLE) from None
             raise
 

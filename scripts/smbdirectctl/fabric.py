@@ -50,9 +50,10 @@ def link_remedy(host: Host, netdev: str | None) -> tuple[str, list[str]]:
         commands = [f"ip link set dev {word(netdev)} up"]
         for port in host.ports:
             if port["netdev"] == netdev and software_driver(host, port) == "rxe":
-                return ("Switch the interface on, and make the rxe device anew: on some kernels "
-                        "it does not recover.", commands + recreate(host, port, port["netdev"]))
-        return "Switch the interface on.", commands
+                return ("Bring the interface up, then delete the rxe device and add it again: on "
+                        "some kernels it does not recover by itself.",
+                        commands + recreate(host, port, port["netdev"]))
+        return "Bring the interface up.", commands
     if link and "NO-CARRIER" not in link["flags"] and link.get("link_type") != "infiniband":
         return "The interface is up now.", []
     return ("Check the cable and the switch port. InfiniBand also needs a subnet manager, such "
@@ -106,27 +107,29 @@ def check_placement(host: Host, port: Record) -> Finding | None:
     driver = software_driver(host, port)
     if not driver:
         return Finding("interface", "warn" if in_use else "fail",
-                       f"{port['device']} is iWARP, and does not work beneath {top}",
-                       f"Take {port['netdev']} out from beneath it, and put an address on "
+                       f"{port['device']} is an iWARP device, and cannot serve {top}, which is "
+                       "stacked on its interface",
+                       f"Remove {port['netdev']} from {top}, and put an address on "
                        f"{port['netdev']} or on a VLAN of it.")
 
-    summary = f"{port['device']} is software, and does not work beneath {top}"
+    summary = (f"{port['device']} is a software device, and cannot serve {top}, which is stacked "
+               "on its interface")
     has_one = any((other["netdev"], other["fabric"]) == (top, port["fabric"])
                   for other in host.ports)
     if not in_use:
         delete, add = recreate(host, port, top)
         if has_one:
             return Finding("interface", "fail", summary,
-                           "Delete it: it hides that interface's own device.", [delete])
-        return Finding("interface", "fail", summary, "Put it on that interface instead.",
+                           f"Delete {port['device']}: it hides the device on {top}.", [delete])
+        return Finding("interface", "fail", summary, f"Move the device to {top}.",
                        [delete, add])
     commands = [] if has_one else [software_device(host, top, driver)]
     if driver == "siw":
-        return Finding("interface", "warn", summary, "Give that interface a device of its own.",
-                       commands)
-    return Finding("interface", "warn", summary, "That interface needs a device of its own, "
-                   f"older than {port['device']}. Making {port['device']} anew drops its "
-                   "connections.", commands + recreate(host, port, port["netdev"]))
+        return Finding("interface", "warn", summary, f"Add a device to {top}.", commands)
+    return Finding("interface", "warn", summary, f"{top} needs a device of its own, and the kernel "
+                   f"uses the older of the two. So {port['device']} must be deleted and added "
+                   "again, which drops its connections.",
+                   commands + recreate(host, port, port["netdev"]))
 
 
 def check_port(host: Host, port: Record) -> Iterator[Finding]:
@@ -152,12 +155,13 @@ def check_port(host: Host, port: Record) -> Iterator[Finding]:
     if addresses := routable(port["addresses"]):
         yield Finding("address", "ok", f"{name} has {', '.join(addresses)}")
     elif netdev:
-        yield Finding("address", "fail", f"{name} has no IP address, IPv6's link-local apart",
+        yield Finding("address", "fail",
+                      f"{name} has no IP address, or only an IPv6 link-local one",
                       "Give it one in the peer's subnet.",
                       [f"ip address add ADDRESS/PREFIX dev {word(host.stack(netdev)[-1])}"])
     else:
         yield Finding("address", "fail", f"{name} has no IP address",
-                      "Peers are found by IP address, which on InfiniBand takes IPoIB.",
+                      "SMB Direct connects by IP address. On InfiniBand, that needs IPoIB.",
                       ["modprobe ib_ipoib", "ip address add ADDRESS/PREFIX dev INTERFACE",
                        "ip link set dev INTERFACE up"])
 

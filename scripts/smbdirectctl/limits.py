@@ -17,9 +17,10 @@ NEARLY_FULL = 0.9
 LEAST_MEMORY = 1 << 20
 # By the cause of a refusal, which is the parameter's name with hyphens.
 REACHED = {
-    "max-connections": "Peers are taking all the connections that this host permits.",
-    "max-connections-per-peer": "This address has as many connections as one may have.",
-    "max-memory": "Connections are taking all the memory that they may, or one peer its share.",
+    "max-connections": "This host is at or near max_connections.",
+    "max-connections-per-peer": "This client has reached max_connections_per_peer.",
+    "max-memory": "Connections use all or most of max_memory, or one client uses as much of it "
+                  "as one client may.",
 }
 
 
@@ -32,19 +33,19 @@ def lift(host: Host, cause: str) -> tuple[str, list[str]]:
     value = budget(host).get(name)
     if value and name == "max_memory":
         value = max(value, 8 * LEAST_MEMORY)
-    return (f"{REACHED[cause]} See who they are with `smbdirectctl status`, and leave strangers "
-            f"out of {PARAMETERS}/allow. If all are wanted, raise {name}. {KEEP}",
+    return (f"{REACHED[cause]} `smbdirectctl status` lists the clients. To keep unwanted ones out, "
+            f"list the others in {PARAMETERS}/allow. Otherwise raise {name}. {KEEP}",
             [f"echo {2 * value} >{PARAMETERS}/{name}"] if value else [])
 
 
 def allow(host: Host, peer: str) -> tuple[str, list[str]]:
     allowed = budget(host).get("allow")
     if host.read(CLOSED):
-        return "This host refuses every RDMA client: see `options` in its doctor.", []
+        return "This host refuses every RDMA client: see doctor's `options` check.", []
     if not allowed:
-        return "The allow list is empty now, which allows all: try again.", []
-    return ("Nothing is wrong if the peer is a stranger. If it is a client of yours, add it to "
-            f"the allow list. {KEEP}",
+        return "The allow list is empty now, which allows every client: try again.", []
+    return ("If this client should have access, add it to the allow list. Otherwise nothing is "
+            f"wrong. {KEEP}",
             [f"echo {shell_word(f'{allowed},{peer}')} >{PARAMETERS}/allow"])
 
 
@@ -57,7 +58,7 @@ def check(host: Host) -> Iterator[Finding]:
                f"allowed: {now['allow'].replace(',', ', ') or 'any address'}")
     if now["max_memory"] < LEAST_MEMORY:
         yield Finding("limits", "fail", f"max_memory is {size(now['max_memory'])}, which is too "
-                      "little to serve a client", "Its unit is the byte: write 4096M or 4G, or "
+                      "little to serve a client", "The value is in bytes: write 4096M or 4G, or "
                       "0 for the default. Correct it in /etc/modprobe.d too.",
                       [f"echo 0 >{PARAMETERS}/max_memory"])
         return

@@ -28,9 +28,9 @@ LISTEN_ERRORS = {
     errno.ENODEV: "no RDMA device has this address; to see why, run: smbdirectctl doctor",
 }
 RUN_ERRORS = {
-    errno.EAGAIN: "no answer in time; --timeout allows longer. If only large operations fail, "
-                  "compare the MTU at both ends and on the switches",
-    errno.EBADMSG: "the peer's answer is not that of smbdirectctl serve",
+    errno.EAGAIN: "no answer in time; raise --timeout to wait longer. If only large operations "
+                  "fail, compare the MTU at both ends and on the switches",
+    errno.EBADMSG: "the peer does not answer as `smbdirectctl serve` does",
     errno.EILSEQ: "the data that arrived is not what was sent",
     errno.EACCES: "the peer could write to memory that had been deregistered",
     errno.EMSGSIZE: "the size is more than this connection can move at once",

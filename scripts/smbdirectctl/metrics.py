@@ -21,19 +21,19 @@ COUNTERS = {
     "sent_bytes": "Payload sent in messages",
     "recv_messages": "Messages received",
     "recv_bytes": "Payload received in messages",
-    "rdma_read_bytes": "Fetched by RDMA Read",
-    "rdma_write_bytes": "Stored by RDMA Write",
-    "readable_bytes": "Offered for the peer to read",
-    "writable_bytes": "Offered for the peer to write",
+    "rdma_read_bytes": "Bytes fetched by RDMA Read",
+    "rdma_write_bytes": "Bytes sent by RDMA Write",
+    "readable_bytes": "Bytes registered for the peer to read",
+    "writable_bytes": "Bytes registered for the peer to write",
     "registrations": "Memory regions registered",
-    "credit_stalls": "Times that a sender found no credit",
+    "credit_stalls": "Times that a sender had to wait for a credit",
 }
-HISTOGRAMS = {"transfer": "RDMA Reads and Writes", "keepalive": "keepalives and probes"}
+HISTOGRAMS = {"transfer": "RDMA Reads and Writes", "keepalive": "keepalives and path checks"}
 GAUGES = {
-    "memory_bytes": ("memory", "What all connections hold"),
-    "max_memory_bytes": ("max_memory", "The limit on that"),
+    "memory_bytes": ("memory", "Memory that all connections use"),
+    "max_memory_bytes": ("max_memory", "The module parameter max_memory"),
     "incoming_connections": ("connections", "Incoming connections in all namespaces"),
-    "max_incoming_connections": ("max_connections", "The limit on those"),
+    "max_incoming_connections": ("max_connections", "The module parameter max_connections"),
 }
 
 

@@ -16,13 +16,13 @@ from .text import shell_word
 DRIVERS = {"siw": "siw", "rxe": "rdma_rxe"}
 # For each consumer, a function that it has only if it was built with SMB Direct.
 CONSUMERS = {"cifs": "smbd_get_connection", "ksmbd": "ksmbd_rdma_init"}
-OWN_IN_USE = "Until then the kernel uses its own cifs and ksmbd, which serve TCP."
+OWN_IN_USE = "Until then the kernel uses its own cifs and ksmbd, which work over TCP."
 IN_USE = "Unmount SMB shares and stop ksmbd first, or reboot instead."
 
 
 class Transport(Enum):
     MODULE = "uses smbdirect.ko"
-    OWN = "uses the transport that came with the kernel, which status cannot show"
+    OWN = "uses the SMB Direct code that came with the kernel, so status does not show its traffic"
     NONE = "was built without SMB Direct"
 
 
@@ -66,7 +66,7 @@ def left_out(log: str, name: str) -> tuple[str, list[str]] | None:
     if not reason:
         return None
     remedy = re.search(rf"^to add {name}: (.*?)(?:Run: (.*))?$", log, re.MULTILINE)
-    advice = f"We could not rebuild {name}: {reason[1]}. {remedy[1] if remedy else ''}"
+    advice = f"The package could not rebuild {name}: {reason[1]}. {remedy[1] if remedy else ''}"
     return advice.strip(), [remedy[2]] if remedy and remedy[2] else []
 
 
@@ -88,23 +88,25 @@ def installed_transport(host: Host, name: str) -> Transport | None:
 
 def check_transport(host: Host) -> Finding:
     if host.tables:
-        return Finding("smbdirect", "ok", "our module is loaded")
+        return Finding("smbdirect", "ok", "smbdirect.ko is loaded")
     if our_name(host) == STANDALONE:
-        return Finding("smbdirect", "warn", "our module is installed but not loaded",
-                       "It serves Samba, beside the kernel's own.", ["modprobe smbdirect_socket"])
+        return Finding("smbdirect", "warn", f"{STANDALONE}.ko is installed but not loaded",
+                       "Samba needs it. It runs beside the kernel's own smbdirect.ko.",
+                       ["modprobe smbdirect_socket"])
     if loaded(host, "smbdirect"):
-        summary = "the kernel's own module is loaded, which status cannot show"
+        summary = "the kernel's own smbdirect.ko is loaded, so `smbdirectctl status` cannot work"
         if not our_file(host):
             return Finding("smbdirect", "warn", summary, *install(host))
         users = host.names("/sys/module/smbdirect/holders")
-        return Finding("smbdirect", "warn", summary, f"Ours is installed. {IN_USE}",
+        return Finding("smbdirect", "warn", summary,
+                       f"This package's smbdirect.ko is installed: load it instead. {IN_USE}",
                        [" ".join(["rmmod", *users, "smbdirect"]),
                         " ".join(["modprobe -a smbdirect", *users])])
     if our_file(host):
-        return Finding("smbdirect", "warn", "our module is installed but not loaded",
-                       "It loads with cifs or ksmbd; load it now to see that it can.",
+        return Finding("smbdirect", "warn", "smbdirect.ko is installed but not loaded",
+                       "Loading cifs or ksmbd loads it. Load it now to check that it works.",
                        ["modprobe smbdirect"])
-    return Finding("smbdirect", "fail", "our module is not installed for this kernel",
+    return Finding("smbdirect", "fail", "smbdirect.ko is not installed for this kernel",
                    *install(host))
 
 
@@ -147,7 +149,7 @@ def versions(host: Host) -> tuple[str | None, str | None, bool]:
 
 
 def check_set(host: Host) -> Iterator[Finding]:
-    """Say why the loader passes over the installed set, or what is left of an earlier one."""
+    """Say why the installed modules are not used, or that older ones are still loaded."""
     path = our_file(host)
     if not path:
         return
@@ -155,8 +157,8 @@ def check_set(host: Host) -> Iterator[Finding]:
     if obstacle:
         commands = (install(host)[1] if host.exists(str(Path(path).with_name("from-dkms")))
                     else ["make install"])
-        yield Finding("set", "fail", f"our set of modules is not used: {obstacle}",
-                      f"Build it again. {OWN_IN_USE}", commands)
+        yield Finding("set", "fail", f"this package's modules are not used: {obstacle}",
+                      f"Build them again. {OWN_IN_USE}", commands)
         return
     running, version, differs = versions(host)
     if running and differs:
@@ -176,7 +178,7 @@ def check_later_kernels(host: Host) -> Iterator[Finding]:
 
     def obstacle(folder: str) -> str:
         if not host.exists(f"{folder}/load"):
-            return "it has none of our modules"
+            return "this package's modules are not built for it"
         return host.output(f"{folder}/load", "--obstacle").strip()
 
     running = host.read("/proc/sys/kernel/osrelease")
@@ -193,7 +195,8 @@ def check_later_kernels(host: Host) -> Iterator[Finding]:
             commands = (install(host)[1] if host.exists(f"/usr/lib/{PACKAGE}/step") else
                         [f"make install KDIR={shell_word(f'/lib/modules/{release}/build')}"])
             yield Finding("kernels", "warn", f"{reboot}: {reason}",
-                          "Build the set for it first; that says what is missing.", commands)
+                          "Build the modules for that kernel before you reboot. If the build "
+                          "fails, it says what is missing.", commands)
             continue
         have = {file.partition(".")[0] for file in host.names(folders.get(running, "/nowhere"))}
         for name in filter(have.__contains__, CONSUMERS):
@@ -203,10 +206,10 @@ def check_later_kernels(host: Host) -> Iterator[Finding]:
 
 def check_edits(host: Host) -> Iterator[Finding]:
     if misfits := re.findall(r"^misfit ([^:]+):", build_log(host), re.MULTILINE):
-        yield Finding("edits", "warn", "these optional fixes do not fit this kernel, and were "
-                      f"skipped: {', '.join(misfits)}", "RDMA works without them. Each file of "
-                      "that name in smbdirect/consumers/edits describes the fault that remains. "
-                      "A later smbdirect may fit.")
+        yield Finding("edits", "warn", "these optional patches do not apply to this kernel, and "
+                      f"were skipped: {', '.join(misfits)}", "RDMA works without them. For each, "
+                      "the file of that name in smbdirect/consumers/edits describes the bug that "
+                      "remains. A later release of smbdirect may have a patch that applies.")
 
 
 def check_driver(host: Host, name: str) -> Iterator[Finding]:
@@ -214,16 +217,16 @@ def check_driver(host: Host, name: str) -> Iterator[Finding]:
     if not (path and host.exists(f"/sys/module/{module}")):
         return
     edits = build_log(host)
-    unmended = f"the running {name} lacks our fixes"
+    unfixed = f"the running {name} lacks this package's fixes"
     if missing := left_out(edits, name):
-        yield Finding(name, "warn", unmended, *missing)
+        yield Finding(name, "warn", unfixed, *missing)
     elif not re.search(rf"^applied {name}-", edits, re.MULTILINE):
         return
     elif "O" in host.read(f"/sys/module/{module}/taint"):
-        yield Finding(name, "ok", f"the running {name} is the one of our set")
+        yield Finding(name, "ok", f"the running {name} has this package's fixes")
     else:
-        yield Finding(name, "warn", unmended, "It is the kernel's own. Reloading it removes its "
-                      "devices; add them again, or reboot instead.",
+        yield Finding(name, "warn", unfixed, "It is the kernel's own driver. Reloading it removes "
+                      "its devices, so add them again afterwards. Or reboot instead.",
                       [f"rmmod {module}", f"modprobe {module}"])
 
 
@@ -241,8 +244,8 @@ def check_symbols(host: Host) -> Iterator[Finding]:
                       f"/etc/default/{PACKAGE} to the folder of its headers and Module.symvers.")
         else:
             advice = f"It was built for another smbdirect.ko or kernel. {advice}"
-        yield Finding("symbols", "fail", f"the kernel refused {name} over the symbol {symbol}",
-                      advice, commands)
+        yield Finding("symbols", "fail", f"the kernel refused to load {name}, because the symbol "
+                      f"{symbol} is missing or has another version", advice, commands)
 
 
 def check_signing(host: Host) -> Finding:
@@ -252,25 +255,27 @@ def check_signing(host: Host) -> Finding:
     if not enforced:
         return Finding("signing", "ok", "the kernel does not require signed modules")
     if host.tables:
-        return Finding("signing", "ok", "the kernel accepted our module's signature")
+        return Finding("signing", "ok", "the kernel accepted the signature of smbdirect.ko")
     path = our_file(host)
     if not path:
         return Finding("signing", "skip", "the kernel requires signed modules; "
-                       "run doctor again once ours is installed")
+                       "run doctor again once smbdirect.ko is installed")
     enrol = f"mokutil --import {distribution.dkms_key(host)}"
     confirm = "Then reboot, and confirm the key at the console with the password you chose."
     signer = host.output("modinfo", "-F", "signer", path).strip()
     if not signer:
-        return Finding("signing", "fail", "the kernel requires signed modules, and ours is not",
-                       "The package signs what it builds: if `make install` put ours there, run "
+        return Finding("signing", "fail", "the kernel requires signed modules, and smbdirect.ko "
+                       "is not signed",
+                       "The package signs what it builds. If you used `make install`, run "
                        f"`make uninstall` first. Enrol the package's key. {confirm} {OWN_IN_USE}",
                        [*install(host)[1], enrol])
     keys = [line for line in host.read("/proc/keys").splitlines() if " asymmetri" in line]
     if not keys:
         return Finding("signing", "skip", "run doctor as root to see the kernel's keys")
     if any(signer in key for key in keys):
-        return Finding("signing", "ok", f"the kernel has a key of our module's signer, {signer}")
-    return Finding("signing", "fail", f"the kernel has no key of our module's signer, {signer}",
+        return Finding("signing", "ok", f"the kernel trusts {signer}, which signed smbdirect.ko")
+    return Finding("signing", "fail",
+                   f"the kernel lacks the key that signed smbdirect.ko: {signer}",
                    f"Enrol the key. {confirm} {OWN_IN_USE}", [enrol])
 
 

@@ -33,8 +33,8 @@ def check(host: Host) -> Iterator[Finding]:
                       f"empty line to {CLOSED}.")
     elif closed:
         yield Finding("options", "fail", f"every RDMA client is refused: {closed}",
-                      f"{rejection(host, closed)}TCP is not affected. Correct the mistake first; "
-                      "the kernel's command line needs a reboot.",
+                      f"{rejection(host, closed)}TCP is not affected. Correct the mistake first. "
+                      "If it is on the kernel's command line, reboot afterwards.",
                       [f"{shell_word(loader)} --apply" if loader else f"echo >{CLOSED}"])
     elif loader and (mistakes := host.output(loader, "--check").splitlines()):
         yield Finding("options", "warn", "; ".join(mistakes), "Correct this, or every RDMA client "

@@ -16,7 +16,7 @@ DROP_IN = "/usr/share/smbdirect/smbd-rdma.conf"
 def relaunch(host: Host, pid: str) -> tuple[str, list[str]]:
     if host.exists("/run/systemd/system") and host.exists(DROP_IN):
         unit = distribution.samba_unit(host)
-        return ("Have systemd start it under smbdirectctl. A restart drops its clients.",
+        return ("Have systemd start it under smbdirectctl. A restart disconnects its clients.",
                 [f"install -D -m 644 {DROP_IN} /etc/systemd/system/{unit}.service.d/rdma.conf",
                  "systemctl daemon-reload", f"systemctl restart {unit}"])
     command = " ".join(map(shell_word, host.arguments(pid)[:1]))
@@ -68,7 +68,7 @@ def check_offer(host: Host) -> Iterator[Finding]:
             yield Finding("protocol", "warn", "smbd does not offer SMB 3, which Windows needs for "
                           "RDMA", "Remove `server max protocol` from smb.conf.")
         elif not offer.multichannel:
-            yield Finding("multichannel", "warn", "off in Samba, so Windows clients stay on TCP",
+            yield Finding("multichannel", "warn", "off in smb.conf, so Windows clients stay on TCP",
                           f"Remove `{server.MULTICHANNEL} = no` from smb.conf.")
         else:
             yield check_advertising(host, address)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""smbdirectctl selftest: prove a fabric against a host that runs serve, and report on it."""
+"""smbdirectctl selftest: test a fabric against a host that runs serve, and report on it."""
 
 import json
 import os

@@ -20,9 +20,9 @@ ADVERTISE = f"{MODULE}/parameters/advertise"
 PORTS = {"ib": "445", "iwarp": "5445"}
 # ksmbd refuses a login if its daemon has not answered in 2 s. Its timer is not exact.
 DAEMON_TIMEOUT = 1.9
-DROPS = "A restart drops ksmbd's clients."
-SLOWS_TCP = ("Linux clients without this package that mount over TCP open no extra channels to an "
-             "RDMA interface.")
+DROPS = "A restart disconnects ksmbd's clients."
+SLOWS_TCP = ("A Linux client that lacks this package and mounts over TCP opens no extra channels "
+             "to an RDMA interface.")
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,13 @@ def check_listeners(host: Host, daemon: Daemon) -> Finding:
                        daemon.restart)
     if stopped := [pid for pid in host.pids_of(DAEMON) if host.is_stopped(pid)]:
         return Finding("listeners", "fail", f"{DAEMON} is frozen, so nobody can log in",
-                       "Let it go on.", [f"kill -CONT {' '.join(stopped)}"])
+                       "It was stopped by a signal. Resume it.",
+                       [f"kill -CONT {' '.join(stopped)}"])
     if not modules.present(host, "ksmbd"):
         return Finding("listeners", "fail", f"{DAEMON} runs, but the ksmbd module is not loaded",
                        "Load it, and start the daemon again.", daemon.restart)
     if modules.running_transport(host, "ksmbd") is modules.Transport.NONE:
-        return Finding("listeners", "skip", "ksmbd cannot listen for RDMA until it is replaced")
+        return Finding("listeners", "skip", "ksmbd was built without RDMA: see `ksmbd` above")
     found = listening(host)
     missing = {PORTS[port["fabric"]] for port in host.ports if port["fabric"] in PORTS}
     missing -= {split_endpoint(one)[1] for one in found}
@@ -120,7 +121,7 @@ def check_listeners(host: Host, daemon: Daemon) -> Finding:
         held = holders(host)
         return Finding("listeners", "fail", "ksmbd runs, but does not listen for RDMA on port " +
                        " or ".join(sorted(missing)),
-                       f"{held} Stop that, then restart ksmbd. {DROPS}" if held else
+                       f"{held} Stop that program, then restart ksmbd. {DROPS}" if held else
                        f"Restart it; if that does not help, dmesg says why. {DROPS}",
                        daemon.restart)
     if not found:
@@ -135,7 +136,7 @@ def check_ipv6(host: Host, daemon: Daemon) -> Iterator[Finding]:
     if daemon.running and families == {False} and addresses and host.exists(DUAL_STACK):
         yield Finding("ipv6", "warn", f"ksmbd does not listen for RDMA on {addresses[0]}",
                       "If clients use IPv6, turn dual_stack on again, and remove `dual_stack=0` "
-                      "from /etc/modprobe.d. A restart drops ksmbd's clients.",
+                      f"from /etc/modprobe.d. {DROPS}",
                       [f"echo 1 >{DUAL_STACK}", *daemon.restart])
 
 
@@ -154,7 +155,7 @@ def check_port_mapper(host: Host, daemon: Daemon) -> Iterator[Finding]:
         yield Finding("iwpmd", "warn", f"iwpmd runs, so on {', '.join(cards)} ksmbd listens on "
                       f"another port than {PORTS['iwarp']}",
                       "Only clients that ask the port mapper find it. Keep iwpmd off, unless "
-                      "another service needs it. A restart drops ksmbd's clients.",
+                      f"another service needs it. {DROPS}",
                       [stop, *(daemon.restart if daemon.running else ())])
 
 
@@ -162,8 +163,8 @@ def check_multichannel(host: Host, daemon: Daemon, offer: smb2.Offer) -> Finding
     if offer.multichannel and host.read(ADVERTISE) == "N":
         return Finding("multichannel", "ok", "on, but advertise=0 keeps Windows clients on TCP")
     if offer.multichannel:
-        return Finding("multichannel", "ok", "on", f"{SLOWS_TCP} If they matter more than Windows "
-                       f"clients, write 0 to {ADVERTISE}.")
+        return Finding("multichannel", "ok", "on", f"{SLOWS_TCP} If such clients matter more than "
+                       f"Windows clients, write 0 to {ADVERTISE}.")
     scripts = [rf"/^\s*{MULTICHANNEL}/Id", rf"/^\s*\[global]/Ia {MULTICHANNEL} = yes"]
     if not re.search(r"^\s*\[global]", host.read(daemon.config), re.IGNORECASE | re.MULTILINE):
         scripts = [rf"1i [global]\n{MULTICHANNEL} = yes"]
@@ -192,20 +193,20 @@ def check_offers(host: Host, daemon: Daemon, port: int) -> Iterator[Finding]:
     offer = next(filter(None, found.values()), None)
     if not offer and f"port {port}." in (held := holders(host)):
         yield Finding("tcp", "fail", "ksmbd does not listen for TCP",
-                      f"{held} Stop that, then restart ksmbd.", daemon.restart)
+                      f"{held} Stop that program, then restart ksmbd.", daemon.restart)
         return
     if deaf := [name for name, answer in found.items() if not answer]:
         yield Finding("interfaces", "skip" if offer else "fail",
                       f"ksmbd does not serve {', '.join(deaf)}",
                       f"To serve it, add it to `interfaces` in {daemon.config}, and restart ksmbd. "
-                      "If it is there, the server may be at its limit of connections.")
+                      "If it is listed already, ksmbd may be at its limit of connections.")
     if offer:
         address = next(fabric.routable(host.addresses(name))[0] for name in found if found[name])
         yield Finding("tcp", "ok", f"TCP to {address}: the server answers")
         yield from check_login(daemon, address, port)
     if offer and offer.dialect < smb2.SMB3:
         yield Finding("protocol", "warn", "ksmbd offers no SMB 3, which Windows needs for RDMA",
-                      f"Remove the limit on its protocol. {DROPS}",
+                      f"Remove `server max protocol` from its configuration. {DROPS}",
                       [shares.edit(daemon.config, r"/^\s*server max protocol/Id"), *daemon.restart])
     elif offer:
         yield check_multichannel(host, daemon, offer)
@@ -217,7 +218,8 @@ def check(host: Host) -> Iterator[Finding]:
         return
     daemon = find_daemon(host)
     if not (daemon.running or kernel_serves(host) or host.exists(shares.CONFIG)):
-        yield Finding("listeners", "skip", f"this host is no server: it has no {shares.CONFIG}")
+        yield Finding("listeners", "skip", "no SMB server runs here, and there is no "
+                      f"{shares.CONFIG}")
         return
     sections, findings = shares.check(host, daemon.config, daemon.users)
     for finding in findings:

@@ -81,7 +81,7 @@ def check_shares(host: Host, path: str, sections: Sections) -> Finding:
     lost = {name: folder for name, folder in folders.items()
             if not (folder and host.exists(root + folder))}
     if not lost:
-        return Finding("shares", "ok", f"{len(folders)} in {path}")
+        return Finding("shares", "ok", f"the folder of each share in {path} exists")
     name, folder = next(iter(lost.items()))
     summary = f"the share [{name}] has the path '{folder}', which does not exist"
     advice, commands = "Correct the path, or create that folder.", []
@@ -116,7 +116,7 @@ def check_hosts_lists(host: Host, sections: Sections) -> Iterator[Finding]:
             yield Finding("hosts", "warn", f"with ksmbd-tools {version[0]}, `{key}` "
                           f"{HOSTS_LISTS[key]}, over TCP and RDMA alike", "Upgrade ksmbd-tools to "
                           "3.5.0 or later. Or remove the line, and use a firewall for TCP and "
-                          "smbdirect's parameter allow for RDMA.")
+                          "the module parameter `allow` for RDMA.")
 
 
 def check(host: Host, path: str, users: str) -> tuple[Sections | None, list[Finding]]:
@@ -130,6 +130,6 @@ def check(host: Host, path: str, users: str) -> tuple[Sections | None, list[Find
     guests = any(settings.get("guest ok", "").lower().startswith(("yes", "1", "true", "enable"))
                  for name, settings in sections.items() if name != "ipc$")
     if not guests and not os.geteuid() and not host.read(users):
-        findings.append(Finding("users", "fail", f"{users} has no user, and no share takes guests",
+        findings.append(Finding("users", "fail", f"{users} has no user, and no share allows guests",
                                 "Add one, with ksmbd.adduser."))
     return sections, findings

@@ -88,7 +88,7 @@ class Channel:
     def receive(self) -> bytes:
         prefix = self.take(4)
         if prefix[0] == NETBIOS_REFUSAL:
-            raise Failure("the server turns this address away: see its `hosts allow` and "
+            raise Failure("the server refuses this address: see its `hosts allow` and "
                           "`hosts deny`")
         message = b"" if prefix[0] else self.take(int.from_bytes(prefix, "big"))
         if message.startswith(protection.SEALED) and self.session.sealer:
@@ -229,7 +229,7 @@ def connect(address: str, port: int | None, guid: bytes = b"",
     except OSError as error:
         raise Failure(error.strerror or str(error)) from None
     except struct.error:
-        raise Failure("the answer is cut short") from None
+        raise Failure("the server's answer is truncated") from None
 
 
 def ask(address: str, port: int) -> Offer | None:

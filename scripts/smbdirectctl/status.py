@@ -85,7 +85,7 @@ def listeners(records: list[Record]) -> list[str]:
 
 
 def budget(records: list[Record]) -> list[str]:
-    lines = table((">INCOMING", ">LIMIT", ">PEERS", ">LIMIT FOR EACH", ">MEMORY", ">LIMIT"),
+    lines = table((">INCOMING", ">LIMIT", ">PEERS", ">LIMIT PER PEER", ">MEMORY", ">LIMIT"),
                   ((one["connections"], one["max_connections"], one["peers"],
                     one["max_connections_per_peer"], size(one["memory"]), size(one["max_memory"]))
                    for one in records))
@@ -102,7 +102,7 @@ def histogram(text: str) -> str:
 
 
 def timing(conn: Record) -> list[str]:
-    mtu = f"MTU {conn['path_mtu']}" if conn["path_mtu"] else "MTU as TCP finds it"
+    mtu = f"MTU {conn['path_mtu']}" if conn["path_mtu"] else "MTU chosen by TCP"
     return [f"path        {mtu}, tos {conn['tos']} (DSCP {conn['tos'] >> 2}), "
             f"round trip {duration(conn['round_trip_us'])}",
             "waited      " + ", ".join(f"{what} {duration(conn[f'{what}_wait_us'])}"
@@ -118,7 +118,8 @@ def details(conn: Record) -> list[str]:
         "largest     message {max_send_message} bytes out, {max_recv_message} in; "
         "transfer {max_transfer_size}",
         "read depth  {initiator_depth} out, {responder_resources} in",
-        "credits     {send_credits} ours, {recv_credits} the peer's; {credit_stalls} stalls",
+        "credits     {send_credits} to send, {recv_credits} granted to the peer; "
+        "{credit_stalls} stalls",
         "sent        {sent_messages} messages, {sent_bytes} bytes",
         "received    {recv_messages} messages, {recv_bytes} bytes; {unread_bytes} bytes unread",
         "RDMA        {rdma_read_bytes} bytes read, {rdma_write_bytes} written",
@@ -178,7 +179,7 @@ def failures(records: list[Record], verbose: bool) -> list[str]:
     for row, failure in zip(rows, shown):
         lines += [row, *paragraph(failure["reason"], " " * 8)]
     if len(shown) < len(records):
-        lines.append(f"  --verbose shows {len(records) - len(shown)} earlier.")
+        lines.append(f"  --verbose shows {len(records) - len(shown)} earlier failures.")
     return [*lines, "  For remedies, run: smbdirectctl doctor"]
 
 

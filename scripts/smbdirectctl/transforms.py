@@ -26,17 +26,18 @@ def lines(records: list[Record]) -> list[str]:
 
 
 def judge(record: Record) -> Finding:
-    kind = "sealed" if record["protection"] == "seal" else "signed"
+    kind = "encrypted" if record["protection"] == "seal" else "signed"
     data = f"the {kind} data of {record['share']}, through {record['peer']},"
     if record["placed"]:
-        return Finding("transforms", "ok", f"{data} is placed directly")
+        return Finding("transforms", "ok", f"{data} moves by RDMA Read and Write")
     summary = f"{data} travels in messages: {record['reason']}"
     if not record["failed"]:
         return Finding("transforms", "ok", summary)
     return Finding("transforms", "warn", summary,
-                   "That data was not used, and the I/O was repeated. Either the server's "
-                   "transform differs from ours, or the data was changed on its way. To try "
-                   "again, unmount every share of that server, and mount anew.")
+                   "The data that failed the check was discarded, and the I/O was repeated. Either "
+                   "the server signs or encrypts RDMA data differently from this client, or the "
+                   "data was changed in transit. To try RDMA Read and Write again, unmount every "
+                   "share of that server, and mount again.")
 
 
 def check(host: Host) -> list[Finding]:

@@ -29,11 +29,11 @@ def excuse(host: Host, port: Record, address: str, rxe_is_faulty: bool) -> str:
     allowed = [ipaddress.ip_network(one) for one in limits.budget(host).get("allow", "").split(",")
                if one]
     if host.read(limits.CLOSED):
-        return "RDMA is closed"
+        return "every RDMA client is refused: see `options` above"
     if allowed and not any(ipaddress.ip_address(address) in one for one in allowed):
-        return "allow leaves out this host's own address"
+        return "the module parameter `allow` leaves out this host's own address"
     if rxe_is_faulty and fabric.software_driver(host, port) == "rxe":
-        return "a connection to itself can crash an rxe that lacks our fixes"
+        return "a connection to itself can crash an rxe that lacks this package's fixes"
     return launch.obstacle()
 
 
@@ -54,7 +54,7 @@ def check_own_server(host: Host, rxe_is_faulty: bool) -> Iterator[Finding]:
         except smb2.Failure as failure:
             level: Level = "fail" if fabric.software_driver(host, port) else "warn"
             yield Finding("connect", level, f"RDMA to {address}: {failure}",
-                          "`failure` below may have the cause. Some cards cannot connect to "
+                          "A `failure` line below may give the cause. Some cards cannot connect to "
                           "themselves: to be sure, run `smbdirectctl doctor //SERVER/SHARE` on a "
                           "client.")
         else:
@@ -89,12 +89,13 @@ class Walk:
     ADVICE = {
         "tcp": "Check the server's name, the routes in both directions, the firewall, and that the "
                "server is running.",
-        "login": "Check the user and the password. This takes a login by NTLM, and not as a guest.",
+        "login": "Check the user name and the password. The server must accept NTLM, and the "
+                 "user must not be a guest.",
         "share": "Check the share's name, and that this user may read it.",
         "multichannel": "Windows finds RDMA only by multichannel, in SMB 3. Put `server multi "
                         "channel support = yes` in the server's configuration.",
         "interfaces": "A Samba server must run under `smbdirectctl run`.",
-        "rdma": "Any `failure` line below has the cause. The server needs a route back to this "
+        "rdma": "A `failure` line below may give the cause. The server needs a route back to this "
                 "host through its RDMA interface.",
         "channel": "Windows then stays on TCP. Samba refuses every further channel if `server smb "
                    "encrypt = required` is in [global]: require it for each share instead.",
@@ -139,7 +140,8 @@ class Walk:
                 return
             data = channel.read(tree, file)
         if data != first.read(tree, file):
-            raise smb2.Failure(f"{self.path} differs from what TCP gives; is it being written?")
+            raise smb2.Failure(f"{self.path} reads differently over RDMA and over TCP. Is "
+                               "something writing to it?")
         yield self.passed(f"{size(len(data))} of {self.path} through {address}, the same as over "
                           "TCP", "read")
 
@@ -151,7 +153,8 @@ class Walk:
         yield self.passed("the server offers it", "login")
         first.log_in(self.login)
         if not first.signing_key:
-            raise smb2.Failure("the server made this user a guest, who can add no channel")
+            raise smb2.Failure("the server logged this user in as a guest, and guests cannot use "
+                               "multichannel")
         yield self.passed(f"as {self.login.user}", "share")
         tree = first.connect_share(self.server, self.share)
         file = self.open_sample(first, tree)
@@ -159,10 +162,10 @@ class Walk:
         addresses = fabric.routable([one.address for one in first.interfaces(self.server)
                                      if one.rdma])
         if not addresses:
-            raise smb2.Failure("the server marks no interface as RDMA")
+            raise smb2.Failure("the server advertises no interface as RDMA-capable")
         yield self.passed(f"RDMA is advertised on {', '.join(addresses)}", "rdma")
         if reason := launch.obstacle():
-            yield Finding("rdma", "fail", f"this host cannot try it: {reason}")
+            yield Finding("rdma", "fail", f"this host cannot connect over RDMA: {reason}")
             return
 
         # Like Windows, be content with one of the addresses.

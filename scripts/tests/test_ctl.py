@@ -86,16 +86,16 @@ OURS = {"modprobe --ignore-install --show-depends smbdirect": "insmod /updates/s
 KEY = "1 I------ 1 perm 1f010000 0 0 asymmetri {}: 00ff: X509.rsa 00ff []\n"
 
 
-@pytest.mark.parametrize("signer, key, level, mends", [
+@pytest.mark.parametrize("signer, key, level, enrols", [
     ("", "Debian", "fail", True), ("DKMS key", "Debian", "fail", True),
     ("DKMS key", "DKMS key", "ok", False), ("DKMS key", None, "skip", False)])
-def test_signing_keys_under_lockdown(tmp_path, signer, key, level, mends):
+def test_signing_keys_under_lockdown(tmp_path, signer, key, level, enrols):
     host = FakeHost(tmp_path, {"sys/kernel/security/lockdown": "none [integrity] confidentiality",
                                "proc/keys": KEY.format(key) if key else ""},
                     {**OURS, "modinfo -F signer": signer})
     finding = modules.check_signing(host)
     assert finding.level == level
-    assert ("mokutil --import /var/lib/dkms/mok.pub" in finding.commands) == mends
+    assert ("mokutil --import /var/lib/dkms/mok.pub" in finding.commands) == enrols
 
 
 def test_mismatched_symbol_versions(tmp_path):

@@ -45,7 +45,7 @@ class Setup:
     driver: str = "rxe"
     address: str = ADDRESS
     kernel: str = "fast"
-    remedy: bool = True     # has commands, which mend it
+    remedy: bool = True     # has commands, which fix it
 
 
 def limited(line, **more):
