@@ -304,7 +304,7 @@ assert not status("failures"), status("failures")[:300]
 @slow
 @pytest.mark.parametrize("ends", ["one", "both"])
 def test_closing_many_connections_at_once_is_no_failure(ends):
-    """The peer must hear of each close, though only 128 requests to it may await an answer."""
+    """The peer must hear of each close, though the MAD layer lets only 128 DREQs await a reply."""
     with lab.Guest(lab.build(lab.kernel("fast")), memory="2G") as guest:
         guest.load("smbdirect_socket")
         guest.run(f"PYTHONPATH={lab.ROOT}/scripts/tests python3 - {guest.address} {ends}", 240,

@@ -109,6 +109,11 @@ static void await_established(struct smbdirect_conn *conn)
 		;
 }
 
+/*
+ * On InfiniBand and RoCE, it is destroying the id that tells the peer. The DREQ of
+ * rdma_disconnect() expects a reply, so the MAD layer may queue it behind others that
+ * do. Destroying the id would then cancel it unsent, and the peer would never know.
+ */
 static void disconnect_qp(struct smbdirect_conn *conn)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
@@ -120,7 +125,8 @@ static void disconnect_qp(struct smbdirect_conn *conn)
 	}
 	if (reads_posted && conn->quirks->close_strands_reads)
 		ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
-	rdma_disconnect(conn->cm_id);
+	if (conn->params.fabric == SMBDIRECT_FABRIC_IWARP)
+		rdma_disconnect(conn->cm_id);
 }
 
 static void stop_device(struct smbdirect_conn *conn)
