@@ -14,7 +14,7 @@ PAGE = lab.ROOT / "Documentation/performance.rst"
 README = lab.ROOT / "README.md"
 RST_COMMENT, MARKDOWN_COMMENT = ".. {}", "<!-- {} -->"
 # The parts that each table is made from.
-TABLES = {**{part: [part] for part in (*plan.ON_THE_CARD, "mounts", "wan", "samba")},
+TABLES = {**{part: [part] for part in (*plan.ON_THE_CARD, "mounts", "wan")},
           "links": list(plan.LINKS)}
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import lab
-from lab import samba, smb
+from lab import card, samba, smb
 
-from .plan import FILE_LOADS, OURS, SAMBA, SAMBA_TCP, TCP, FileLoad, Setup
+from .plan import FILE_LOADS, MESSAGES, OURS, SAMBA, SAMBA_TCP, TCP, FileLoad, Setup
 from .rig import Sample, prepare_link
 
 FILE_MIB = 32
@@ -39,6 +39,8 @@ def serving(modules: lab.Build, setup: Setup, contender: str,
         else:
             smb.Server(guest, SERVER_SETTINGS)
         guest.load("cifs")
+        if contender == MESSAGES:
+            smb.keep_to_messages(guest)
         guest.run(f"cd {smb.SHARE}; head -c {FILE_MIB}M /dev/zero >data; "
                   f"head -c 2K data | tee {' '.join(SMALL_FILES)}")
         for protection in sorted({"", *protections}):
@@ -55,10 +57,18 @@ def measure(guest: lab.Guest, load: FileLoad, seconds: float) -> Sample:
     options = load.options.split()
     if "filename_format" not in load.options:
         options += ["filename=data", f"size={FILE_MIB}m"]
+    if guest.driver == "card":
+        card.counts(guest, clear=True)
     output = guest.run(
         f"{FIO} --runtime={round(seconds * 1000)}ms -",
         input="\n".join(["[load]", f"directory={folder(load.protection)}", *options, ""])).stdout
     job, = json.loads(output[output.index("{"):])["jobs"]
     if job["error"]:
         raise lab.LabError(f"fio failed with error {job['error']}: {load.title}")
-    return {"rate": job["read"]["iops"] + job["write"]["iops"]}
+    sample = {"rate": job["read"]["iops"] + job["write"]["iops"]}
+    if guest.driver == "card":
+        counts = card.counts(guest)
+        sends = sum(counts[kind][end] for kind in ("send", "send_inv")
+                    for end in ("client", "server"))
+        sample["sends"] = sends / (job["read"]["total_ios"] + job["write"]["total_ios"])
+    return sample

@@ -15,11 +15,13 @@ MAINLINE, OURS, FLOOR, TCP, AGAIN = "mainline", "ours", "floor", "tcp", "again"
 # This module as it was at another commit.
 BEFORE = "before"
 SOCKET, SAMBA, SAMBA_TCP = "socket", "samba", "samba-tcp"
+# Our cifs without its RDMA transforms.
+MESSAGES = "messages"
 
 # What runs when no part is named.
-ON_THE_CARD = ["card", "scale", "host", "counts"]
+ON_THE_CARD = ["card", "scale", "host", "counts", "transforms", "smbd"]
 # The parts that run fio on a mount.
-ON_A_MOUNT = ("files", "samba", "smbd")
+ON_A_MOUNT = ("files", "samba", "smbd", "transforms")
 
 # The targets, as shares of bare verbs: for the card's loads together, and for each of those
 # and of the others that are named here.
@@ -81,6 +83,7 @@ class Comparison:
     workloads: tuple[str, ...]
     judged: tuple[str, ...]
     share: float = 0.8
+    sends: tuple[str, ...] = ()     # the contenders whose Sends are shown too
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ SETUPS = {
                   driver="card", seconds=0.1, rounds=15),
     "counts": Setup("4 KiB reads from a share: one guest, the model card", driver="card",
                     rounds=1),
+    "transforms": Setup("fio on a mount from ksmbd: one guest, the model card", driver="card",
+                        seconds=0.4, rounds=9),
     "smbd": Setup("fio on a mount from smbd: one guest, the model card", driver="card",
                   seconds=0.4, rounds=9),
     "rxe": Setup("One guest, rxe, MTU 4200"),
@@ -119,7 +124,8 @@ SETUPS = {
 # The manual has these parts in one table, under these headings.
 LINKS = {"rxe": "rxe", "siw": "siw"}
 
-LARGE_IO = ("seqread", "seqwrite", "signread", "signwrite", "sealread", "sealwrite")
+PROTECTED_IO = ("signread", "signwrite", "sealread", "sealwrite")
+LARGE_IO = ("seqread", "seqwrite", *PROTECTED_IO)
 
 COMPARISONS = {
     "socket": Comparison({TCP: "TCP socket", SOCKET: "Our socket", OURS: "In the kernel"},
@@ -127,6 +133,8 @@ COMPARISONS = {
     "samba": Comparison({OURS: "ksmbd, RDMA", SAMBA: "Samba, RDMA", SAMBA_TCP: "Samba, TCP"},
                         ("randread-16", "randwrite-16", "seqread", "seqwrite"), ("seqread",)),
     "smbd": Comparison({SAMBA_TCP: "Samba, TCP", SAMBA: "Samba, RDMA"}, LARGE_IO, LARGE_IO, 1.0),
+    "transforms": Comparison({MESSAGES: "In messages", OURS: "Placed directly", TCP: "TCP"},
+                             PROTECTED_IO, PROTECTED_IO, 1.0, sends=(MESSAGES, OURS)),
 }
 
 FIGURES = {

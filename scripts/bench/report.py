@@ -114,13 +114,14 @@ def comparison(results: Results) -> Rows:
     """Return shares of the first contender that ran. The last column is the verdict."""
     part = plan.COMPARISONS[results.part]
     base, *others = (name for name in part.columns if name in next(iter(results.samples.values())))
+    counted = [name for name in part.sends if name in (base, *others)]
     rows = [["Workload", f"{part.columns[base]}, op/s", *map(part.columns.__getitem__, others),
-             "Target"]]
+             *(f"Sends, {part.columns[name].lower()}" for name in counted), "Target"]]
     for name, runs in results.samples.items():
         shares = [estimate([runs], other, base) for other in others]
         judged = name in part.judged and [base, *others][:2] == list(part.columns)[:2]
         rows.append([plan.titles(results.part)[name], number(median(runs[base], "rate")),
-                     *map(str, shares),
+                     *map(str, shares), *(number(median(runs[one], "sends")) for one in counted),
                      f"{part.share}: {shares[0].judge(part.share)}" if judged else "not judged"])
     return rows
 

@@ -100,7 +100,7 @@ def test_bench_has_a_place_for_each_table_in_its_page(part):
 def full_run(part, ours=321):
     setup = plan.SETUPS[part]
     costs = dict.fromkeys([*report.COSTS, *report.CARD_COSTS, "host_us", "client", "server",
-                           "client_queues", "server_queues", "value"], 1)
+                           "client_queues", "server_queues", "value", "sends"], 1)
     return Results(part, "a host", setup.rounds, setup.seconds, 0, {
         workload: {name: [{"rate": ours if name == plan.OURS else 100, **costs}] * setup.rounds
                    for name in plan.contenders(part) if plan.takes_part(name, workload)}
