@@ -12,7 +12,7 @@ BOND = ("ip link add bond9 type bond mode active-backup; ip link set {0} down; "
         "ip link set {0} master bond9; ip link set bond9 up")
 VLAN = "ip link add link {} name vlan7 up type vlan id 7"
 ADDRESS, PEER = "198.51.100.2", "198.51.100.1"
-MISPLACED = "not beneath a bridge, a bond or the like"
+MISPLACED = "but not a bridge, a bond or the like"
 
 # How to build each stack on an interface, and the name of its top.
 STACKS = {

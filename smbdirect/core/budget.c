@@ -346,7 +346,7 @@ static int check_memory(const struct smbdirect_peer *peer, u64 bytes,
 	room = bytes + min_t(u64, peer->held / 4, MAX_COURTESY);
 	if (total(&host.memory) + room > most)
 		return smbdirect_refuse(refusal, SMBDIRECT_CAUSE_MAX_MEMORY,
-					"max_memory is %llu KiB and %llu are held; this peer holds %llu, and needs %llu free",
+					"max_memory is %llu KiB: %llu are in use, %llu of them by this client, which needs %llu free",
 					most >> 10, total(&host.memory) >> 10,
 					peer->held >> 10, room >> 10);
 
@@ -354,7 +354,7 @@ static int check_memory(const struct smbdirect_peer *peer, u64 bytes,
 	room = bytes + min_t(u64, peer->held, MAX_COURTESY) + smbdirect_spare_memory();
 	if (available < room)
 		return smbdirect_refuse(refusal, SMBDIRECT_CAUSE_LOW_MEMORY,
-					"memory is short before max_memory: %llu KiB are available; this peer holds %llu, and needs %llu free",
+					"the host is short of memory, whatever max_memory allows: %llu KiB are available; this client has %llu, and needs %llu free",
 					available >> 10, peer->held >> 10, room >> 10);
 	return 0;
 }

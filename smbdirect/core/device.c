@@ -59,7 +59,7 @@ static DEFINE_MUTEX(devices_lock);
 static ATOMIC_NOTIFIER_HEAD(watchers);
 
 const char smbdirect_device_misplaced[] =
-	"iWARP and software RoCE work beneath a VLAN, but not beneath a bridge, a bond or the like";
+	"iWARP and rxe can serve a VLAN on top of their interface, but not a bridge, a bond or the like";
 
 const char *smbdirect_device_unusable(const struct ib_device *device)
 {
@@ -76,7 +76,7 @@ const char *smbdirect_device_unusable(const struct ib_device *device)
 	if (!(attrs->page_size_cap & PAGE_SIZE))
 		return "the device's page_size_cap lacks this kernel's page size";
 	if (smbdirect_quirks_of(device)->needs_true_iova)
-		return "the device's driver works only if peers are told bus addresses";
+		return "the device's driver would have to reveal bus addresses to peers";
 	return NULL;
 }
 

@@ -54,7 +54,7 @@ static struct smbdirect_conn *try_admit(struct smbdirect_backlog *backlog, struc
 	smbdirect_tuning_apply(&options);
 	if (smbdirect_is_closed())
 		return ERR_PTR(smbdirect_refuse(refusal, SMBDIRECT_CAUSE_NOT_ALLOWED,
-						"the module's parameter closed is set"));
+						"RDMA is blocked by the module parameter 'closed'; run smbdirectctl doctor"));
 	if (!smbdirect_allowed(&source))
 		return ERR_PTR(smbdirect_refuse(refusal, SMBDIRECT_CAUSE_NOT_ALLOWED,
 						"the peer's address is not in allow"));

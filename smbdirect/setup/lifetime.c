@@ -90,7 +90,7 @@ static bool keeps_lingering(struct smbdirect_conn *conn)
 			return true;
 		if (!delivered)
 			smbdirect_fail_locked(conn, -ESHUTDOWN, SMBDIRECT_CAUSE_LOCAL_ERROR,
-					      "closed with messages unacknowledged, to take memory back from the peer");
+					      "closed before the peer acknowledged all messages, because registered memory had to be released");
 	}
 	conn->linger = false;
 	cancel_delayed_work(&conn->teardown_work);

@@ -99,8 +99,9 @@ static int open_rx_frame(struct sds_sock *sds, u32 *direct)
 	if (ret)
 		return ret;
 	if (sds->server && !sds->logged_in && msg.length > MAX_STRANGER) {
-		smbdirect_conn_abort(sds->conn, "a message of %u bytes, and nobody has logged in",
-				     msg.length);
+		smbdirect_conn_abort(sds->conn,
+				     "a message of %u bytes came before any login; the limit is %u",
+				     msg.length, MAX_STRANGER);
 		return -EPROTO;
 	}
 	if (sds->server && msg.done && reads_direct(sds)) {
@@ -339,7 +340,7 @@ void sds_pump_send(struct sds_sock *sds)
 		ret = unblock_stream(sds);
 	/* On a connection that has ended, that would drop the peer's last messages. */
 	if (ret && ret != -EAGAIN && !smbdirect_conn_error(sds->conn))
-		smbdirect_conn_abort(sds->conn, "cannot send a frame: %pe", ERR_PTR(ret));
+		smbdirect_conn_abort(sds->conn, "cannot send a message: %pe", ERR_PTR(ret));
 	else if (!ret && sk->sk_shutdown & SEND_SHUTDOWN)
 		smbdirect_conn_shutdown(sds->conn);
 	wake_writers(sds);

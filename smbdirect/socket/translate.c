@@ -102,7 +102,7 @@ static int remember_request(struct sds_sock *sds, const struct smbdirect_smb2_pa
 		return refuse_request(sds, "8192 requests, or 1 MiB of descriptors, are unanswered");
 	req = kvmalloc(request_size(count), GFP_KERNEL_ACCOUNT);
 	if (!req)
-		return refuse_request(sds, "there is no memory to remember it");
+		return refuse_request(sds, "there is no memory to keep track of it");
 
 	req->id = part->id;
 	req->is_read = part->kind == SMBDIRECT_SMB2_READ;
@@ -181,7 +181,7 @@ static int survey_request(struct sds_sock *sds, u8 *message, u32 size, struct su
 			return refuse_request(sds, fault);
 		smbdirect_smb2_spoil_if_invalid(&part, message, sds->dialect);
 		if (part.kind == SMBDIRECT_SMB2_WRITE && !sds->logged_in)
-			return refuse_request(sds, "it wants data fetched, and nobody has logged in");
+			return refuse_request(sds, "a WRITE has RDMA descriptors before any login");
 		all->size += smbdirect_smb2_request_size(&part);
 		if (part.kind == SMBDIRECT_SMB2_WRITE)
 			count_move(all, part.count);
@@ -192,7 +192,7 @@ static int survey_request(struct sds_sock *sds, u8 *message, u32 size, struct su
 	if (invalidations > 1)
 		return refuse_request(sds, "two parts of a compound ask for an invalidation");
 	if (all->size > SMBDIRECT_MAX_FRAME)
-		return refuse_request(sds, "with its data it would be longer than a frame can be");
+		return refuse_request(sds, "with its data, it would exceed 16 MiB");
 	return 0;
 }
 

@@ -109,12 +109,12 @@ def case_nothing_is_fetched_before_a_login():
     server.sendall(frame(header(LOGIN, 1, status=0xc000006d) + bytes(9)))
     before = re.findall(r"rdma_read_bytes=\d+", status("totals"))
     client.sendall(frame(write(2, 4, Region(client, b"data").descriptors)))
-    ends_with(server, "it wants data fetched, and nobody has logged in")
+    ends_with(server, "a WRITE has RDMA descriptors before any login")
     assert re.findall(r"rdma_read_bytes=\d+", status("totals")) == before
 
     client, server = pair(translating=True)
     client.sendall(frame(bytes(262145)))
-    ends_with(server, "262145 bytes, and nobody has logged in")
+    ends_with(server, "262145 bytes came before any login")
 
 
 def case_a_bad_request_ends_only_its_connection():
