@@ -10,6 +10,7 @@
 #include <linux/highmem.h>
 #include <linux/mm.h>
 
+#include "../compat/pages.h"
 #include "sock.h"
 
 #define BATCH	32
@@ -44,8 +45,7 @@ ssize_t sds_copy_direct(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 		for (i = 0; i < count; i++)
 			flush_dcache_page(pages[i]);
 	}
-	if (iov_iter_extract_will_pin(user))
-		unpin_user_pages_dirty_lock(pages, count, !sending);
+	compat_release_pages(user, pages, count, !sending);
 	iov_iter_revert(user, size - max_t(ssize_t, ret, 0));
 	return ret;
 }
