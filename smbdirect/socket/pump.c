@@ -19,6 +19,8 @@
 #define MAX_STRANGER	SZ_256K
 /* Long enough for a round trip on a storage network. */
 #define ACK_WAIT	(HZ / 50)
+/* Windows ends a connection that gets no credit for 5 s. */
+#define READER_AWAY	(2 * HZ)
 
 struct smbdirect_options sds_options(const struct sds_sock *sds)
 {
@@ -60,13 +62,17 @@ static u32 queue_limit(const struct sds_sock *sds, u32 socket_buffer)
 	return sds->logged_in ? SZ_16M : MAX_STRANGER;
 }
 
-/* Looking ahead needs frames, and a shutdown discards what is left in the transport. */
+/*
+ * Looking ahead needs frames, and a shutdown discards what is left in the transport. What
+ * a stalled reader has left there moves into frames too, which gives the peer credits.
+ */
 static bool reads_direct(struct sds_sock *sds)
 {
 	struct sock *sk = sk_of(sds);
 
 	return !sds->peeked && READ_ONCE(sk->sk_rcvlowat) == 1 && !sk->sk_shutdown &&
-	       !smbdirect_conn_error(sds->conn);
+	       !smbdirect_conn_error(sds->conn) &&
+	       time_before(jiffies, sds->direct_since + READER_AWAY);
 }
 
 static u32 bytes_arrived(struct sds_sock *sds, const struct smbdirect_msg *msg)
@@ -227,6 +233,8 @@ void sds_pump_receive(struct sds_sock *sds)
 	if (sds->rx_ended)
 		return;
 	sds->rx.starved = false;
+	if (!sds->direct)
+		sds->direct_since = jiffies;
 	while (!ret) {
 		if (sds->rx_whole)
 			ret = queue_rx_frame(sds);
@@ -246,6 +254,8 @@ void sds_pump_receive(struct sds_sock *sds)
 	/* In one step, so that a poll never misses bytes that have only moved into frames. */
 	sds_set_unread(sds, sds->unread - sds->direct + direct);
 	sds->direct = direct;
+	if (direct)
+		queue_delayed_work(sds_wq, &sds->pump, READER_AWAY / 4);
 	/* A reader with a low-water mark must learn that no more can come. */
 	if (sds->unread != before || (sds->unread && sds->rx_stalled))
 		sk->sk_data_ready(sk);

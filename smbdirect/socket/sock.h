@@ -107,6 +107,7 @@ struct sds_sock {
 	struct sds_queue rx;
 	u32 unread;			/* bytes in frames that are ready, and @direct */
 	u32 direct;			/* bytes after those, to be read from the transport */
+	unsigned long direct_since;	/* when those came, or some were last read */
 	u64 unread_since, unread_wait;	/* microseconds: when some came, and how long in all */
 	bool rx_ended;
 	bool rx_whole;			/* @rx.open is all there, and waits for room */

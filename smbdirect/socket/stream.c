@@ -242,6 +242,7 @@ static int read_direct(struct sds_sock *sds, struct msghdr *msg, bool *ended)
 	ret = sds_copy_direct(sds->conn, &got, &msg->msg_iter, sds->direct);
 	if (ret > 0) {
 		sds->direct -= ret;
+		sds->direct_since = jiffies;
 		sds_set_unread(sds, sds->direct);
 		sds->rx_within = got.done < got.length;
 		if (!sds->rx_within && got.invalidate)

@@ -144,6 +144,14 @@ def case_a_reader_can_look_ahead():
     assert not events(server, select.POLLIN, 0.1)
 
 
+def case_a_reader_that_stalls_still_grants_credits():
+    """Windows gives up after 5 s without a credit, and smbd may be waiting for a disk."""
+    client, server = logged_in()
+    client.sendall(stream := frame(sealed(3 * LONG // 2)))
+    until(lambda: not queued(client, termios.TIOCOUTQ))
+    assert server.recv(len(stream), socket.MSG_WAITALL) == stream
+
+
 def case_what_has_arrived_outlives_the_connection():
     for end in (lambda: client.close(), lambda: server.shutdown(socket.SHUT_WR)):
         client, server, stream = arrived()
