@@ -40,7 +40,7 @@ def check_host(host: Host) -> Iterator[Finding]:
     yield from found
     verdicts = {(one.check, one.level) for one in found}
     if ("listeners", "ok") in verdicts:
-        yield from trial.check_own_server(host, ("rxe", "warn") in verdicts)
+        yield from trial.check_own_server(host, ("rxe", "warn") in verdicts, bool(smbd))
         yield from routes.check(host)
     yield from limits.check(host)
     yield from transforms.check(host)

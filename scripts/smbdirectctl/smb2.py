@@ -44,6 +44,10 @@ class Refused(Failure):
     """The server answered with an error."""
 
 
+class TurnedAway(Failure):
+    """Samba's lists of hosts leave out this address."""
+
+
 class Silent(Failure):
     """No answer came in time."""
 
@@ -88,8 +92,8 @@ class Channel:
     def receive(self) -> bytes:
         prefix = self.take(4)
         if prefix[0] == NETBIOS_REFUSAL:
-            raise Failure("the server refuses this address: see its `hosts allow` and "
-                          "`hosts deny`")
+            raise TurnedAway("the server refuses this address: see its `hosts allow` and "
+                             "`hosts deny`")
         message = b"" if prefix[0] else self.take(int.from_bytes(prefix, "big"))
         if message.startswith(protection.SEALED) and self.session.sealer:
             message = self.session.sealer.unseal(message)

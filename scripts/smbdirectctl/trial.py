@@ -37,7 +37,17 @@ def excuse(host: Host, port: Record, address: str, rxe_is_faulty: bool) -> str:
     return launch.obstacle()
 
 
-def check_own_server(host: Host, rxe_is_faulty: bool) -> Iterator[Finding]:
+def turned_away(address: str) -> bool:
+    """Ask smbd over TCP, where a refusal is not recorded as a failed connection."""
+    try:
+        with smb2.connect(address, 445) as channel:
+            channel.negotiate()
+    except smb2.Failure as failure:
+        return isinstance(failure, smb2.TurnedAway)
+    return False
+
+
+def check_own_server(host: Host, rxe_is_faulty: bool, is_smbd: bool) -> Iterator[Finding]:
     """Negotiate over RDMA at one address of each port."""
     for port in host.ports:
         addresses = [one for one in fabric.routable(port["addresses"])
@@ -47,6 +57,11 @@ def check_own_server(host: Host, rxe_is_faulty: bool) -> Iterator[Finding]:
         address = addresses[0]
         if reason := excuse(host, port, address, rxe_is_faulty):
             yield Finding("connect", "skip", f"RDMA to {address}: {reason}")
+            continue
+        if is_smbd and turned_away(address):
+            yield Finding("connect", "skip", f"RDMA to {address}: `hosts allow` or `hosts deny` in "
+                          "smb.conf keeps out this host's own address",
+                          "Check that they admit each client's address on the RDMA network.")
             continue
         try:
             with smb2.connect(address, None, timeout=PATIENCE / 2) as channel:

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Doctor's verdict agrees with a real mount, and a remedy that it prints makes the mount work.
 
-make test runs every fifth set-up, and make test-doctor all.
+make test runs every fifth of SETUPS. make test-doctor runs them all, and SITES.
 """
 
 import json
@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import pytest
 
 import lab
-from diagnosis import SHELL, apply, ctl, doctor, install, only
-from lab import smb
+from diagnosis import SHELL, apply, ctl, doctor, install, only, rewire
+from lab import samba, smb
 
 CONFIG = "/etc/ksmbd/ksmbd.conf"
 ON = "server multi channel support = yes\n"
@@ -123,6 +123,50 @@ SETUPS = {
 CHOSEN = list(SETUPS)[::1 if SLOW else 5]
 
 
+@dataclass
+class Site:
+    """A server, and a client on another host."""
+
+    words: str = ""         # which a complaint on the server must have; none if it works
+    smbd: tuple = ()        # lines of smb.conf; with none, the server is ksmbd
+    launcher: bool = True
+    server: str = ":"       # run before it starts, with its address and device on eth0
+    client: str = ":"
+    driver: str = "rxe"
+    address: str = "192.0.2.2"
+
+
+VLAN = ("ip address flush dev eth0; ip link add link eth0 name storage up type vlan id 20; "
+        "ip address add 203.0.113.{}/24 dev storage")
+SITES = {
+    "smbd bound to a VLAN of a port with no address": Site(
+        smbd=("interfaces = lo storage", "bind interfaces only = yes"), address="203.0.113.2",
+        server=f"{OFFICE}; {VLAN.format(2)}", client=VLAN.format(1)),
+    "smbd hardened, for one client": Site(smbd=(
+        "server min protocol = SMB3_11", "server signing = mandatory", "restrict anonymous = 2",
+        "hosts allow = 192.0.2.1")),
+    "smbd on iWARP, with encryption and a third port": Site(
+        smbd=("server smb encrypt = desired", "smb ports = 1445 445 139"), driver="siw"),
+    "allow names one client, and not the server": Site(
+        server=f"echo 192.0.2.1 >{PARAMETERS}/allow; "
+               f"echo 4 >{PARAMETERS}/max_connections_per_peer"),
+    "a device on a bond": Site(server=(
+        "rdma link delete rxe0; ip address flush dev eth0; ip link set eth0 down; "
+        "ip link add bond9 mtu 4200 type bond mode active-backup; ip link set eth0 master bond9; "
+        "ip link set bond9 up; ip address add 192.0.2.2/24 dev bond9; "
+        "rdma link add rxe0 type rxe netdev bond9")),
+    "smbd without the launcher": Site("smbdirectctl run|rdma.conf", launcher=False,
+                                      smbd=("workgroup = OFFICE",)),
+    "hosts allow has only the office": Site("hosts allow", server=OFFICE,
+                                            smbd=("hosts allow = 127. 198.51.100.",)),
+    "smbd moved off port 445": Site("smb ports", smbd=("smb ports = 1445 139",)),
+    "the address moved to a bridge, and the device did not": Site("vmbr0", server=(
+        "ip address flush dev eth0; ip link add vmbr0 up type bridge; "
+        "ip link set eth0 master vmbr0; ip address add 192.0.2.2/24 dev vmbr0")),
+    "jumbo frames on the client only": Site("MTU", server="ip link set eth0 mtu 1500"),
+}
+
+
 def prepare(guest, config=GOOD):
     install(guest)
     guest.load("cifs")
@@ -178,6 +222,36 @@ def test_verdict_agrees_with_the_mount(name):
                     apply(guest, one["commands"])
             settle(guest)
             assert works(guest, setup)
+
+
+@slow
+@pytest.mark.parametrize("name", SITES)
+def test_verdict_agrees_with_another_host(name):
+    site = SITES[name]
+    with lab.pair(lab.build(lab.kernel("fast")), driver=site.driver) as (client, server):
+        for guest in (client, server):
+            rewire(guest)
+            prepare(guest)
+        server.load("smbdirect_socket")
+        if "bond" in site.server:
+            server.load("bonding")
+        client.run(site.client)
+        server.run(site.server)
+        if site.smbd:
+            server.unload("ksmbd")
+            samba.Server(server, site.smbd, rdma=site.launcher)
+        else:
+            server.run(START)
+            settle(server)
+        before = complaints(server)
+        worked = mounts(client, site.address, then=(
+            "timeout -s KILL 15 dd if=/dev/zero of=/mnt/s/file bs=64K count=1 oflag=direct"))
+        said = complaints(server)
+        assert worked == (not site.words)
+        if worked:
+            assert before == said == []
+        else:
+            assert re.search(site.words, str(said))
 
 
 def test_two_ports_in_one_subnet():
