@@ -20,7 +20,7 @@ test-transforms: setup ## fsx and large copies, signed and sealed, on each kerne
 
 # Every target named test-* is among them, whichever folder adds it.
 REST = $(filter-out test-rest,$(shell sed -n 's/^\(test-[a-z0-9-]*\):.*/\1/p' $(MAKEFILE_LIST))) \
-	kunit matrix fuzz soak
+	kunit matrix fuzz fuzz-smb2 fuzz-transform soak
 
 test-rest: ## as root, for hours: every test that make test leaves out
 	@failed=; for target in $(REST); do $(MAKE) $$target || failed="$$failed $$target"; done; \
