@@ -75,37 +75,17 @@ static inline void shrinker_free(struct shrinker *shrinker)
 #endif
 
 #ifdef SMBDIRECT_LACKS_EXTRACT_ITER
-/* Fills the table's first entry alone, and takes only iterators whose pages need no pin. */
+/* Takes only an xarray, whose pages need no pin, and fills the table's first entry alone. */
 static inline ssize_t extract_iter_to_sg(struct iov_iter *iter, size_t most, struct sg_table *table,
 					 unsigned int entries, unsigned int flags)
 {
 	struct page *page;
 	size_t offset;
-	ssize_t length;
+	ssize_t length = iov_iter_get_pages2(iter, &page, most, 1, &offset);
 
-	if (!iov_iter_count(iter))
-		return 0;
-	if (iov_iter_is_xarray(iter)) {
-		length = iov_iter_get_pages2(iter, &page, most, 1, &offset);
-		if (length <= 0)
-			return length;
-		put_page(page);
-	} else {
-		/* This steps over empty vectors. */
-		iov_iter_advance(iter, 0);
-		length = min(most, iov_iter_single_seg_count(iter));
-		if (iov_iter_is_bvec(iter)) {
-			offset = iter->bvec->bv_offset + iter->iov_offset;
-			page = iter->bvec->bv_page;
-		} else {
-			void *start = iter->kvec->iov_base + iter->iov_offset;
-
-			offset = offset_in_page(start);
-			length = min_t(size_t, length, PAGE_SIZE - offset);
-			page = is_vmalloc_addr(start) ? vmalloc_to_page(start) : virt_to_page(start);
-		}
-		iov_iter_advance(iter, length);
-	}
+	if (length <= 0)
+		return length;
+	put_page(page);
 	sg_set_page(table->sgl, page, length, offset);
 	return length;
 }
