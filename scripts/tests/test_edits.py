@@ -15,7 +15,7 @@ from package import edits
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
-# Between them and the lab's two, these releases need every edit.
+# Between them and the lab's two, these releases need every edit but cifs-iterator.
 EARLIER = ("6.12.8", "7.2.6")
 REPLACED = {"cifs.c": "client/smbdirect.c", "cifs.h": "client/smbdirect.h",
             "ksmbd.c": "server/transport_rdma.c"}
@@ -150,7 +150,29 @@ def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
         allowed = {"skipped", "misfit"} if source.name in EARLIER else {"skipped"}
         assert outcomes[0] - allowed == {"applied"} and outcomes[1] <= allowed, first.stdout
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
-    assert applied == {path.stem for path in GLUE + FAULTS}
+    assert applied == {path.stem for path in GLUE + FAULTS} - {"cifs-iterator"}
+
+
+@pytest.mark.parametrize("zeroing, status", [("iov_iter_zero(rest);", 0), ("", 1)],
+                         ids=["known", "unknown"])
+def test_a_cifs_that_counts_on_a_used_iterator_is_edited_or_refused(tmp_path, zeroing, status):
+    """As in 6.8, which Debian's archive does not have."""
+    folder = tmp_path / "fs/smb/client"
+    folder.mkdir(parents=True)
+    for name, function, body in (
+        ("smb2pdu.c", "smb2_async_writev", "rqst.rq_iter = wdata->iter;"),
+        ("transport.c", "cifs_readv_receive",
+         "data_len = server->ops->read_data_length(buf, use_rdma_mr);"),
+        ("file.c", "cifs_readahead_complete", zeroing),
+        *(("file.c", f"cifs_resend_{data}",
+           f"{data}->mr->need_invalidate = true;\n\tsmbd_deregister_mr({data}->mr);")
+          for data in ("wdata", "rdata")),
+    ):
+        with open(folder / name, "a") as file:
+            file.write(f"int {function}(void)\n{{\n\t{body}\n}}\n")
+    assert edit(tmp_path, OURS / "glue/cifs-iterator.edit").returncode == status
+    for name, call in (("smb2pdu.c", "iov_iter_truncate"), ("transport.c", "iov_iter_advance")):
+        assert (call in (folder / name).read_text()) != bool(status)
 
 
 def test_a_ksmbd_that_frees_every_transport_as_tcps_passes_over_ours(tmp_path):
