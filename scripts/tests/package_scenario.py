@@ -178,11 +178,13 @@ def serve_a_client(system):
         status = system.root / "results/status"
         status.unlink(missing_ok=True)
         lab.wait_for(lambda: server.done() or status.exists(), "the server's commands", 1500)
-        client.run("head -c 3000001 /dev/urandom >/tmp/data")
+        client.load("cifs")
+        client.run(f"head -c 3000001 /dev/urandom >/tmp/data; mkdir -p {smb.MOUNT}")
         for way in ("cache=none", "sign", "seal"):
-            lab.wait_for(lambda: server.done() or not smb.mount(
-                client, "192.0.2.1", f"user=alice,pass=test-only,hard,{way}", check=False
-            ).returncode, "a mount", 300)
+            mount = (f"mount.cifs //192.0.2.1/share {smb.MOUNT} "
+                     f"-o rdma,hard,user=alice,pass=test-only,{way}")
+            lab.wait_for(lambda: server.done() or not client.run(mount, check=False).returncode,
+                         "a mount", 300)
             assert not server.done(), server.result()["typed"]
             client.run(f"cp /tmp/data {smb.MOUNT}/{way}; sync; echo 1 >/proc/sys/vm/drop_caches; "
                        f"cmp /tmp/data {smb.MOUNT}/{way}", timeout=600)
