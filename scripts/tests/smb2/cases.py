@@ -380,7 +380,8 @@ def transforms_that_are_agreed():
     assert agreed([9]) == agreed([SIGNING], rdma=False) == [0]
     assert agreed(BOTH, rdma=False) == [ENCRYPTION]
     with parameter("rdma_signing_over_tcp", "Y"):
-        assert agreed(BOTH, rdma=False) == [ENCRYPTION, SIGNING]
+        assert agreed(BOTH, rdma=False, signers=["AES-GMAC"]) == [ENCRYPTION, SIGNING]
+        assert agreed(BOTH, rdma=False, signers=["AES-CMAC"]) == [ENCRYPTION]
     with parameter("rdma_transforms", "N"):
         assert agreed(BOTH) is None
     for transforms, data in ((BOTH, client.ids(BOTH, 6)), ((), client.ids((), 6)),
@@ -419,6 +420,34 @@ def gmac_signs_no_second_response_to_one_id(where):
         assert not conn.receive().status and not conn.receive().status
         conn.next_id -= 2 if where == "alone" else 1
         assert status_or_end(conn, client.read(file, 20)) == "gone"
+
+
+@case(*itertools.product(SIGNERS, ("wrongly-signed", "replayed")))
+def gmac_signs_nothing_before_a_binding_is_complete(algorithm, kind):
+    """Every connection counts its ids from 0, so the session's key would meet them again."""
+    with connect(algorithm, rdma=False) as first:
+        owner = wire.Signer(SIGNERS["AES-GMAC"], first.signer.key)
+        for _ in range(2):
+            with Connection(first.address, rdma=False, signers=["AES-GMAC"],
+                            guid=first.guid) as other:
+                other.session, other.protection = first.session, "sign"
+                other.signer = (owner if kind == "replayed"
+                                else wire.Signer(SIGNERS["AES-GMAC"], bytes(16)))
+                for token, status in ((client.NTLM_NEGOTIATE, wire.MORE_PROCESSING),
+                                      (b"NTLMSSP\0" + bytes(24), INVALID_PARAMETER)):
+                    other.send(client.session_setup(token, binds=True))
+                    reply = other.receive(checked=False)
+                    assert reply.status == status, hex(reply.status)
+                    assert reply.signature != owner.signed(reply).signature
+        first.must(client.echo())
+
+
+@case()
+def gmac_signs_a_new_login_on_a_bound_channel_with_its_own_key():
+    how = {"algorithm": "AES-GMAC", "rdma": False, "cipher": None}
+    with connect(**how) as first, connect(**how, join=first) as second:
+        reply = second.call(client.session_setup(client.NTLM_NEGOTIATE))
+        assert reply.status == wire.MORE_PROCESSING
 
 
 def main():

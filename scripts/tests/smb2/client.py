@@ -17,6 +17,7 @@ from .wire import Message, padded
 USERS = "/run/ksmbd.users"
 # Unicode, a target, NTLM, signing, extended security, and 128 bits.
 NTLM_FLAGS = 0x20088215
+NTLM_NEGOTIATE = b"NTLMSSP\0" + struct.pack("<II16x", 1, NTLM_FLAGS)
 SAME_FILE = b"\xff" * 16
 
 
@@ -36,6 +37,11 @@ def ids(numbers, gap=0):
 
 def request(command, body, moves=0):
     return Message(command=command, body=body, charge=max(1, -(-moves // 65536)))
+
+
+def session_setup(token, binds=False, must_sign=True):
+    return request(wire.SESSION_SETUP,
+                   struct.pack("<HBB8xHH8x", 25, binds, 1 + must_sign, 88, len(token)) + token)
 
 
 def create(name, options=0x40):
@@ -118,15 +124,14 @@ class Connection:
     def log_in(self, protection=None, share="share", join=None):
         """Protection is None, "sign" or "seal". With `join`, bind to that connection's session."""
         def step(token):
-            sent = self.send(request(wire.SESSION_SETUP, struct.pack(
-                "<HBB8xHH8x", 25, bool(join), 1 + (protection == "sign"), 88, len(token)) + token))
+            sent = self.send(session_setup(token, bool(join), protection == "sign"))
             self.preauth = wire.hashed(self.preauth, sent)
             return self.receive(checked=False)
 
         if join:
             self.session, self.tree, self.signer = join.session, join.tree, join.signer
             self.protection = "sign"
-        reply = step(b"NTLMSSP\0" + struct.pack("<II16x", 1, NTLM_FLAGS))
+        reply = step(NTLM_NEGOTIATE)
         assert reply.status == wire.MORE_PROCESSING, hex(reply.status)
         self.session, self.preauth = reply.session, wire.hashed(self.preauth, bytes(reply))
 

@@ -11,6 +11,7 @@
 
 #include "../compat.h"
 #include "server.h"
+#include "../mgmt/user_session.h"
 
 /* Four times the credits that ksmbd grants by default. An id that is older is refused. */
 #define REMEMBERED	32768
@@ -111,9 +112,16 @@ bool gmac_check(const u8 *key, const struct kvec *request, u8 *signature)
 	return !err;
 }
 
-/* Signs the last response of @work, which begins with @hdr. */
-void gmac_sign(struct ksmbd_work *work, const u8 *key, struct smb2_hdr *hdr)
+/*
+ * Signs the last response of @work, which begins with @hdr.
+ *
+ * Ids are unique only within a connection, so no key will do but its channel's. [MS-SMB2] has
+ * the session's key sign the responses to a binding before the last, but anyone can ask for
+ * those, under any id. They stay unsigned. The last one's key depends on them all.
+ */
+void gmac_sign(struct ksmbd_work *work, struct smb2_hdr *hdr)
 {
+	struct channel *channel = lookup_chann_list(work->sess, work->conn);
 	int first = work->iov_idx;
 
 	/* Their ids were not claimed. A sealed response needs no signature: 3.3.4.1.1. */
@@ -121,11 +129,12 @@ void gmac_sign(struct ksmbd_work *work, const u8 *key, struct smb2_hdr *hdr)
 		return;
 	while (first && work->iov[first].iov_base != hdr)
 		first--;
-	if (!first)
+	if (!first || !channel)
 		return;
 
 	/* After an error the signature stays zero, and the client refuses the response. */
 	hdr->Flags |= SMB2_FLAGS_SIGNED;
 	memset(hdr->Signature, 0, SMB2_SIGNATURE_SIZE);
-	run_gmac(key, &work->iov[first], work->iov_idx - first + 1, hdr->Signature, true);
+	run_gmac(channel->smb3signingkey, &work->iov[first], work->iov_idx - first + 1,
+		 hdr->Signature, true);
 }

@@ -30,6 +30,6 @@ void pipe_fetched_data(struct ksmbd_work *work, char **data, size_t *size);
 void gmac_negotiate(struct ksmbd_conn *conn, struct smb2_negotiate_req *req, u32 size);
 bool gmac_claim_ids(struct ksmbd_conn *conn, struct gmac_ids **ids);
 bool gmac_check(const u8 *key, const struct kvec *request, u8 *signature);
-void gmac_sign(struct ksmbd_work *work, const u8 *key, struct smb2_hdr *hdr);
+void gmac_sign(struct ksmbd_work *work, struct smb2_hdr *hdr);
 
 #endif /* _SMBDIRECT_TRANSFORM_KSMBD_H */

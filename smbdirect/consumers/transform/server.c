@@ -23,7 +23,7 @@ MODULE_PARM_DESC(rdma_transforms, "Agree to place signed and sealed data by RDMA
 static bool rdma_signing_over_tcp;
 module_param(rdma_signing_over_tcp, bool, 0644);
 MODULE_PARM_DESC(rdma_signing_over_tcp,
-		 "Agree to the signing transform on TCP too, where Windows asks first. Default: N");
+		 "With GMAC, agree to the signing transform on TCP too, where Windows asks first. Default: N");
 
 __le32 transform_negotiate(struct ksmbd_conn *conn, struct smb2_negotiate_req *req, u32 size)
 {
@@ -47,9 +47,6 @@ __le32 transform_negotiate(struct ksmbd_conn *conn, struct smb2_negotiate_req *r
 
 	if (!conn->cipher_type)
 		set &= ~BIT(SMBDIRECT_TRANSFORM_ENCRYPTION);
-	/* The specification leaves some of it open, and it has not been tried with Windows. */
-	if (!conn->transport->ops->rdma_read && !READ_ONCE(rdma_signing_over_tcp))
-		set &= ~BIT(SMBDIRECT_TRANSFORM_SIGNING);
 	conn->transforms = set | ASKED;
 	return STATUS_SUCCESS;
 }
@@ -58,7 +55,14 @@ __le32 transform_negotiate(struct ksmbd_conn *conn, struct smb2_negotiate_req *r
 u32 transform_answer(struct ksmbd_conn *conn, struct smb2_negotiate_rsp *rsp, u32 contexts_size)
 {
 	u32 start = le32_to_cpu(rsp->NegotiateContextOffset) - AUTH_GSS_PADDING;
+	bool has_gmac = conn->signing_algorithm == SIGNING_ALG_AES_GMAC_LE;
 
+	/*
+	 * The specification leaves some of it open, and it has not been tried with Windows.
+	 * With CMAC some data cannot be placed, and only our cifs is known to ask again.
+	 */
+	if (!conn->transport->ops->rdma_read && !(has_gmac && READ_ONCE(rdma_signing_over_tcp)))
+		conn->transforms &= ~BIT(SMBDIRECT_TRANSFORM_SIGNING);
 	if (start + contexts_size + SMBDIRECT_CONTEXT_ROOM > MAX_CIFS_SMALL_BUFFER_SIZE - 4)
 		conn->transforms = 0;
 	if (!conn->transforms)
