@@ -2,8 +2,10 @@
 """Our cifs places signed and sealed data, and uses none that fails its check."""
 
 import base64
+import hashlib
 import json
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,10 +26,12 @@ READ_FAULTS = {
     "data-bit": MISMATCH, "tag-bit": MISMATCH, "nonce-bit": MISMATCH, "replay": MISMATCH,
     "short-tag": "SignatureLength", "left-out": "leaves the transform out",
     "in-message": "has the data in it", "too-long": "DataRemaining",
-    "unprotected": "wrong signature|not sealed", "renumber": "wrong signature",
+    "unprotected": "wrong signature", "renumber": "wrong signature",
 }
 # CMAC has no nonce, and only the key's owner can change the number of a sealed response.
-IMPOSSIBLE = (("sign", "nonce-bit"), ("seal", "renumber"))
+# The other two end the connection, and have tests of their own.
+LEFT_OUT = (("sign", "nonce-bit"), ("seal", "renumber"), ("seal", "unprotected"),
+            ("sign", "in-message"))
 
 
 def records(client):
@@ -64,8 +68,7 @@ class Rig:
         self.client, self.server, self.ksmbd = client, server, ksmbd
         nt_hash = base64.b64decode(server.out("cat /run/ksmbd.users").split(":")[1])[:16].hex()
         client.load("smbdirect_socket")
-        server.run("echo Y >/sys/module/ksmbd/parameters/rdma_signing_over_tcp; "
-                   f"head -c {SIZE} /dev/urandom >{server.shared}/data")
+        server.run(f"head -c {SIZE} /dev/urandom >{server.shared}/data")
         self.sum = server.out(f"sha256sum <{server.shared}/data")
         (client.shared / "data").write_bytes((server.shared / "data").read_bytes())
         self.relay = client.start(f"PYTHONPATH={FOLDER} exec python3 -m smb2.relay "
@@ -75,30 +78,38 @@ class Rig:
     @contextmanager
     def relayed(self, protection, fault, options=SMALL):
         self.server.run(f"rm -f {smb.SHARE}/*; cp {self.server.shared}/data {smb.SHARE}/down")
-        self.client.run(f"echo {fault} >{FAULT}; : >{LOG}")
+        self.set_fault(fault)
         with smb.mounted(self.client, self.client.address, f"{protection},{options}"):
             yield
         assert not self.relay.stderr
 
-    def read(self, flags=""):
+    def set_fault(self, fault):
+        self.client.run(f"echo {fault} >{FAULT}; : >{LOG}")
+
+    def read(self, flags="iflag=direct"):
         assert self.client.out(f"dd if={smb.MOUNT}/down bs=64k {flags} status=none | "
                                "sha256sum") == self.sum
 
-    def write(self):
-        self.client.run(f"dd if={self.client.shared}/data of={smb.MOUNT}/up bs=1M conv=fsync")
+    def write(self, flags=""):
+        self.client.run(f"dd if={self.client.shared}/data of={smb.MOUNT}/up bs=1M conv=fsync "
+                        + flags)
         assert self.server.out(f"sha256sum <{smb.SHARE}/up") == self.sum
 
     def logged(self, word):
         lines = self.client.out(f"cat {LOG}").splitlines()
         return [line for line in lines if line.startswith(word)]
 
+    def assert_repeated(self, cause):
+        """The cause is on record, and the channel still places data."""
+        (record,) = records(self.client)
+        assert (record["placed"], record["failed"]) == (1, 0) and cause in record["reason"], record
+
     def assert_in_messages(self, cause):
         """The cause is on record, and nothing more is placed."""
         (record,) = records(self.client)
-        assert (record["placed"], record["failed"]) == (0, 1)
-        assert any(part in record["reason"] for part in cause.split("|")), record
-        self.client.run(f": >{LOG}")
-        self.read("iflag=direct")
+        assert (record["placed"], record["failed"]) == (0, 1) and cause in record["reason"], record
+        self.set_fault("")
+        self.read()
         self.write()
         assert not self.logged(("READ", "WRITE"))
         assert smb.total(self.client, "regions_used") == 0
@@ -117,10 +128,10 @@ def rig(request):
 @pytest.mark.parametrize("protection", PROTECTIONS)
 def test_another_implementation_agrees_and_sees_no_nonce_twice(rig, protection):
     with rig.relayed(protection, ""):
-        rig.read()
+        rig.read("")
         rig.write()
         rig.write()
-        assert [one["placed"] for one in records(rig.client)] == [1]
+        assert [(one["placed"], one["reason"]) for one in records(rig.client)] == [(1, "")]
     assert len(rig.logged("READ")) >= 2 and len(rig.logged("WRITE")) == 4
     nonces = rig.logged("nonce")
     assert len(set(nonces)) == len(nonces) and bool(nonces) == (protection == "seal")
@@ -128,15 +139,25 @@ def test_another_implementation_agrees_and_sees_no_nonce_twice(rig, protection):
 
 @pytest.mark.parametrize("protection, fault", [
     (protection, fault) for protection in PROTECTIONS for fault in READ_FAULTS
-    if (protection, fault) not in IMPOSSIBLE])
+    if (protection, fault) not in LEFT_OUT])
 def test_bad_read_is_refused_and_repeated_in_a_message(rig, protection, fault):
-    before = smb.reconnects(rig.client) if "cifs" in rig.client.loaded() else 0
     with rig.relayed(protection, fault):
+        before = smb.reconnects(rig.client)
         rig.read("iflag=direct" if fault == "tag-bit" else "")
-        # cifs itself hangs up on so long a response, unless it is sealed.
-        hangs_up = (protection, fault) == ("sign", "in-message")
-        rig.assert_in_messages("the connection ends" if hangs_up else READ_FAULTS[fault])
-        assert (smb.reconnects(rig.client) > before) == hangs_up
+        rig.assert_repeated(READ_FAULTS[fault])
+        assert smb.reconnects(rig.client) == before
+
+
+@pytest.mark.parametrize("fault, size", [
+    ("clear-data", "64k"), ("clear-end", "64k"), ("clear-written", "64k"),
+    ("clear-data", "16k"), ("clear-written", "16k")])
+def test_sealed_request_takes_no_response_in_the_clear(rig, fault, size):
+    with rig.relayed("seal", fault):
+        if fault == "clear-written":
+            rig.write(f"oflag=direct bs={size}")
+        else:
+            rig.read(f"iflag=direct bs={size}")
+        assert rig.logged("forged")
 
 
 @pytest.mark.parametrize("protection", PROTECTIONS)
@@ -162,15 +183,36 @@ def test_refused_write_is_repeated_in_a_message(rig, protection):
         rig.write()
         nonces = rig.logged("nonce")
         assert len(set(nonces)) == len(nonces)
-        rig.assert_in_messages("write's data " + MISMATCH)
+        rig.assert_repeated("write's data " + MISMATCH)
+
+
+@pytest.mark.parametrize("protection, fault", [("seal", "data-bit"), ("sign", "write-mismatch")])
+def test_only_eight_failures_in_a_row_end_placement(rig, protection, fault):
+    two_requests = rig.read if fault == "data-bit" else rig.write
+    with rig.relayed(protection, fault):
+        two_requests()
+        rig.set_fault("")
+        two_requests()
+        rig.set_fault(fault)
+        for _ in range(4):
+            rig.assert_repeated(MISMATCH)
+            two_requests()
+        rig.assert_in_messages(MISMATCH)
         if protection == "seal":
             level, summary = finding(rig.client)
             assert level == "warn" and "in messages" in summary and MISMATCH in summary
 
 
-def test_server_that_hangs_up_on_transforms_gets_messages(rig):
-    with rig.relayed("seal", "hang-up"):
-        rig.write()
+# cifs itself hangs up on a response as long as "in-message", unless it is sealed.
+@pytest.mark.parametrize("protection, fault", [("seal", "hang-up"), ("sign", "in-message")])
+def test_connections_that_keep_ending_get_messages(rig, protection, fault):
+    two_requests = partial(rig.write, "oflag=direct bs=64k") if fault == "hang-up" else rig.read
+    with rig.relayed(protection, ""):
+        # What worked on an earlier connection says nothing about the next server.
+        two_requests()
+        rig.set_fault(fault)
+        two_requests()
+        two_requests()
         rig.assert_in_messages("the connection ends")
 
 
@@ -180,6 +222,32 @@ def test_cmac_signs_no_data_that_is_a_message(rig):
                        f"dd if=/tmp/message of={smb.MOUNT}/up bs=64k conv=fsync; "
                        f"cmp /tmp/message {smb.MOUNT}/up")
         assert not rig.logged("WRITE")
+
+
+def test_file_that_looks_like_messages_does_not_end_placement(rig):
+    """Only the third of its twelve pieces can be placed."""
+    rig.server.run(r"for n in $(seq 12); do printf '\0\0\0\0'$([ $n = 3 ] || echo @) | "
+                   f"dd bs=64k conv=sync; done >{smb.SHARE}/odd")
+    with smb.mounted(rig.client, rig.server.address, f"sign,{SMALL}") as mount:
+        assert (rig.client.out(f"dd if={mount}/odd bs=64k iflag=direct | sha256sum")
+                == rig.server.out(f"sha256sum <{smb.SHARE}/odd"))
+        rig.assert_repeated("CMAC")
+
+
+@pytest.mark.parametrize("protection", PROTECTIONS)
+def test_read_around_unwritten_data_fails_no_check(rig, protection):
+    """netfs reads such a folio whole, and 6.12's throws the middle away, all into one page."""
+    rig.server.run(f"cp {rig.server.shared}/data {smb.SHARE}/gaps")
+    expected = bytearray((rig.server.shared / "data").read_bytes())
+    expected[:65000] = bytes(65000)
+    with smb.mounted(rig.client, rig.server.address, protection) as mount:
+        seen = rig.client.out(
+            "python3 -c 'import hashlib, os, sys; "
+            "writer, reader = (os.open(sys.argv[1], how) for how in (os.O_WRONLY, os.O_RDONLY)); "
+            "os.write(writer, bytes(65000)); "
+            f"print(hashlib.sha256(os.read(reader, {SIZE})).hexdigest())' {mount}/gaps")
+        assert seen == hashlib.sha256(expected).hexdigest()
+        assert [(one["placed"], one["reason"]) for one in records(rig.client)] == [(1, "")]
 
 
 @pytest.mark.parametrize("protection", PROTECTIONS)

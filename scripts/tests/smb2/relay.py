@@ -3,14 +3,13 @@
 
 usage: python3 -m smb2.relay ADDRESS KSMBD NT_HASH
 
-It takes RDMA connections, and has ksmbd do the rest of SMB2 over TCP. It knows the password,
-so it has the keys, and does the transforms itself. Each connection reads its fault from the
-file FAULT. Each placed READ or WRITE, and each nonce of the client's, is a line in LOG.
+It does the transforms itself, with keys that it has from the password, and has ksmbd do the
+rest of SMB2. The fault is in the file FAULT. Each placed READ or WRITE, each nonce of the
+client's, and each response that is forged in the clear, is a line in LOG.
 """
 
 import hmac
 import select
-import socket
 import struct
 import sys
 import threading
@@ -45,8 +44,8 @@ def session_key(token):
 
 class Relay:
     def __init__(self, client):
-        self.client, self.server = client, socket.create_connection((sys.argv[2], 445))
-        self.fault = FAULT.read_text().strip()
+        self.client, self.server, self.fault = client, sockets.fresh(), ""
+        self.server.connect((sys.argv[2], 445))
         self.preauth, self.contexts = bytes(64), {}
         self.signer = self.inward = self.outward = self.earlier = None
         self.reads, self.spoiled = {}, set()
@@ -68,6 +67,7 @@ class Relay:
         return bytes(self.signer.signed(message))
 
     def request(self, data):
+        self.fault = FAULT.read_text().strip()
         sealer = self.inward if data[0] == 0xfd else None
         if sealer:
             log("nonce", data[20:20 + sealer.nonce_size].hex())
@@ -80,6 +80,8 @@ class Relay:
                 self.signer, self.inward, self.outward = wire.keys(session_key(token), self.preauth,
                                                                    self.contexts)
         if message.command in (wire.READ, wire.WRITE):
+            if self.fault.startswith("clear-") and self.answered_in_the_clear(message):
+                return
             at = 36 if message.command == wire.READ else 32
             channel, _, *place = message.field("IIHH", at)
             if channel:
@@ -89,6 +91,30 @@ class Relay:
                 inline = self.take_read if message.command == wire.READ else self.take_write
                 data = self.protected(inline(message, message.buffer(*place), sealer), sealer)
         self.server.sendall(sockets.frame(data))
+
+    def answered_in_the_clear(self, message):
+        """Forge one response without a key. Only the interim response before it is genuine."""
+        def send(status, body=struct.pack("<H7x", 9), protect=bytes):
+            reply = replace(message, flags=wire.FROM_SERVER, status=status, body=body)
+            self.client.sendall(sockets.frame(protect(reply)))
+
+        if (message.command == wire.WRITE) != (self.fault == "clear-written"):
+            return False
+        if self.fault == "clear-data" and message.field("I", 36):
+            send(wire.INVALID_PARAMETER)
+            return True
+
+        FAULT.write_text("")
+        log("forged")
+        send(wire.PENDING, protect=lambda reply: self.protected(reply, self.outward))
+        size = message.field("I", 4) or message.field("I", 36)
+        if self.fault == "clear-data":
+            send(0, struct.pack("<HBxI8x", 17, 80, size) + bytes(size))
+        elif self.fault == "clear-written":
+            send(0, struct.pack("<H2xI9x", 17, size))
+        else:
+            send(wire.END_OF_FILE)
+        return True
 
     def take_read(self, message, descriptors, _):
         self.reads[message.id] = descriptors
@@ -101,12 +127,12 @@ class Relay:
         data = (sealer or self.signer).verify(placed, transform)
         if sealer:
             log("nonce", transform.nonce.hex())
+        where = message.body[8:32]
         if self.fault == "write-mismatch":
-            # ksmbd refuses descriptors over TCP, and so writes nothing.
+            # ksmbd knows no such file, and so writes nothing.
             self.spoiled.add(message.id)
-            return message
-        return replace(message, body=struct.pack("<HHI24s16x", 49, 112, size, message.body[8:32])
-                       + data)
+            where = bytes(8) + b"\x7f" * 16
+        return replace(message, body=struct.pack("<HHI24s16x", 49, 112, size, where) + data)
 
     def response(self, data):
         sealer = self.outward if data[0] == 0xfd else None

@@ -4,7 +4,8 @@
  *
  * cifs builds each signed or sealed request for data in messages. transform_call() changes
  * it to one with descriptors, or sends it as it is if anything stands in the way. When a
- * transform fails, the I/O is retried, and that channel keeps to messages from then on.
+ * transform fails, the I/O is repeated in a message. That can be harmless, as when a program
+ * changes its buffer meanwhile. Only if they keep failing does the channel give them up.
  */
 
 #include <linux/highmem.h>
@@ -23,7 +24,8 @@
 
 /* Less than this takes a few Sends, which cost less than a registration and a round trip. */
 #define SMALLEST	SZ_32K
-/* Connections that may end under a transform, before one has worked in that direction. */
+/* In one direction, with no success between: transforms that fail, and connections that end. */
+#define MOST_FAULTS	8
 #define MOST_LOSSES	3
 
 struct cifs_placement {
@@ -34,6 +36,9 @@ struct cifs_placement {
 	struct smbdirect_descriptor descriptor;
 	unsigned int instance;		/* of the connection */
 };
+
+static const char unsignable[] =
+	"the server would not sign a read's data, as when its CMAC could pass for a message's";
 
 static bool is_sealed(const struct cifs_placement *placement)
 {
@@ -159,6 +164,9 @@ static struct cifs_placement *place(struct TCP_Server_Info *server, struct smb_r
 	    !(flags & CIFS_TRANSFORM_REQ || hdr->Flags & SMB2_FLAGS_SIGNED) ||
 	    transform_obstacle(server, tcon))
 		return NULL;
+	/* To read around dirty data, some netfs lists one page many times. No tag would match. */
+	if (io->in_message || io->rreq->origin == NETFS_READ_GAPS)
+		return NULL;
 	if (size < max(SMALLEST, READ_ONCE(rdma_readwrite_threshold)) ||
 	    size > smbd_get_parameters(server->smbd_conn)->max_read_write_size ||
 	    size > iov_iter_count(&io->subreq.io_iter))
@@ -196,26 +204,34 @@ int transform_call(struct TCP_Server_Info *server, struct smb_rqst *rqst, mid_re
 }
 
 /* Has cifs's callback retry the I/O, as after a reconnect. It then ignores the credits. */
-static void fall_back(struct TCP_Server_Info *server, struct mid_q_entry *mid,
-		      const struct smb2_hdr *hdr, const char *cause)
+static void fall_back(struct cifs_io_subrequest *io, struct mid_q_entry *mid,
+		      const struct smb2_hdr *hdr, const char *cause, struct transform_run *run)
 {
-	transform_give_up(server, cause);
+	struct TCP_Server_Info *server = io->server;
+	/* One file can be full of such data, and the server is known to do transforms. */
+	bool excused = cause == unsignable && server->transforms.has_read;
+
+	transform_record(server, cause);
+	if (!excused && ++run->faults >= MOST_FAULTS)
+		transform_give_up(server, cause);
 	scoped_guard(spinlock, &server->req_lock)
 		server->credits += le16_to_cpu(hdr->CreditRequest);
+	io->in_message = true;
 	mid->mid_state = MID_RETRY_NEEDED;
 }
 
 /* Returns whether a response has come. If not, cifs retries or fails the I/O by itself. */
-static bool was_answered(struct TCP_Server_Info *server, const struct cifs_placement *placement,
-			 const struct mid_q_entry *mid, bool is_write)
+static bool was_answered(struct cifs_io_subrequest *io, const struct cifs_placement *placement,
+			 const struct mid_q_entry *mid, struct transform_run *run)
 {
 	if (mid->mid_state == MID_RESPONSE_RECEIVED || mid->mid_state == MID_RESPONSE_MALFORMED)
 		return true;
-	if (!server->transforms.worked[is_write] &&
-	    server->transforms.lost_instance != placement->instance) {
-		server->transforms.lost_instance = placement->instance;
-		if (++server->transforms.losses >= MOST_LOSSES)
-			transform_give_up(server, "the connection ends whenever a transform is used");
+	io->in_message = true;
+	if (run->lost_instance != placement->instance) {
+		run->lost_instance = placement->instance;
+		if (++run->losses >= MOST_LOSSES)
+			transform_give_up(io->server,
+					  "the connection ends whenever a transform is used");
 	}
 	return false;
 }
@@ -260,7 +276,8 @@ static const char *check_data(struct cifs_io_subrequest *io, struct cifs_placeme
 		return err == -EBADMSG ? "a read's data does not match its tag" :
 					 "there was no memory or cipher to check a read's data";
 	io->got_bytes = placed;
-	io->server->transforms.worked[false] = true;
+	io->server->transforms.has_read = true;
+	io->server->transforms.reads = (struct transform_run) {};
 	return NULL;
 }
 
@@ -273,16 +290,15 @@ static const char *check_read(struct cifs_io_subrequest *io, struct cifs_placeme
 
 	if (!rsp || mid->mid_state != MID_RESPONSE_RECEIVED)
 		return "a READ response is malformed, or has the data in it";
+	if (rsp->hdr.Status == STATUS_NOT_SUPPORTED && !is_sealed(placement))
+		return unsignable;
 	fault = refusal(&rsp->hdr);
 	if (fault)
 		return fault;
 
-	/* This checks the signature, which ties the tag to our request. */
+	/* The signature ties the tag to our request. For a seal, sealed.c has seen to that. */
 	io->result = smb2_check_receive(mid, io->server, false);
 	mid->mid_state = MID_RESPONSE_RECEIVED;
-	/* A server may send other errors in the clear, but "end of file" is as good as data. */
-	if (is_sealed(placement) && !mid->decrypted && (!io->result || io->result == -ENODATA))
-		return "the response to a sealed READ is not sealed";
 	if (io->result && !rsp->hdr.Status)
 		return "a READ response has a wrong signature";
 	return io->result ? NULL : check_data(io, placement, rsp, mid->resp_buf_size);
@@ -297,6 +313,7 @@ struct smb2_hdr *transform_read_done(struct cifs_io_subrequest *io, struct mid_q
 	struct cifs_placement *placement __free(placement) = xchg(&io->placement, NULL);
 	/* cifs receives a large sealed response by another way, which keeps no buffer. */
 	struct smb2_hdr *hdr = mid->resp_buf ?: io->iov[0].iov_base;
+	struct transform_run *run = &io->server->transforms.reads;
 	const char *fault = NULL;
 	bool answered;
 
@@ -307,11 +324,11 @@ struct smb2_hdr *transform_read_done(struct cifs_io_subrequest *io, struct mid_q
 	close_region(placement);
 	io->got_bytes = 0;
 	io->subreq.io_iter = placement->data;
-	answered = was_answered(io->server, placement, mid, false);
+	answered = was_answered(io, placement, mid, run);
 	if (answered) {
 		fault = check_read(io, placement, mid);
 		if (fault)
-			fall_back(io->server, mid, hdr, fault);
+			fall_back(io, mid, hdr, fault, run);
 		/* The signature has been dealt with, and does not cover the data. */
 		mid->decrypted = true;
 	}
@@ -328,16 +345,15 @@ struct smb2_hdr *transform_read_done(struct cifs_io_subrequest *io, struct mid_q
 void transform_write_done(struct cifs_io_subrequest *io, struct mid_q_entry *mid)
 {
 	struct cifs_placement *placement __free(placement) = xchg(&io->placement, NULL);
+	struct transform_run *run = &io->server->transforms.writes;
 	const struct smb2_hdr *hdr = mid->resp_buf;
 	const char *fault;
 
-	if (!placement || !was_answered(io->server, placement, mid, true) || !hdr)
+	if (!placement || !was_answered(io, placement, mid, run) || !hdr)
 		return;
 	fault = refusal(hdr);
-	if (!hdr->Status && is_sealed(placement) && !mid->decrypted)
-		fault = "the response to a sealed WRITE is not sealed";
 	if (fault)
-		fall_back(io->server, mid, hdr, fault);
+		fall_back(io, mid, hdr, fault, run);
 	else if (!hdr->Status)
-		io->server->transforms.worked[true] = true;
+		*run = (struct transform_run) {};
 }

@@ -25,6 +25,7 @@ unsigned int transform_offer(struct TCP_Server_Info *server, void *request, unsi
 {
 	/* A reconnect may reach another server. */
 	WRITE_ONCE(server->transforms.agreed, 0);
+	server->transforms.has_read = false;
 	/* A long host name can leave no room. */
 	server->transforms.offered = server->rdma && READ_ONCE(rdma_transforms) &&
 				     *size + SMBDIRECT_CONTEXT_ROOM <= MAX_CIFS_SMALL_BUFFER_SIZE;
@@ -77,11 +78,20 @@ const char *transform_obstacle(struct TCP_Server_Info *server, const struct cifs
 	return READ_ONCE(server->transforms.failure);
 }
 
+/* For one I/O that has to be repeated in a message. */
+void transform_record(struct TCP_Server_Info *server, const char *cause)
+{
+	WRITE_ONCE(server->transforms.repeats, server->transforms.repeats + 1);
+	if (xchg(&server->transforms.last_fault, cause) != cause)
+		cifs_server_dbg(VFS, "an I/O with an RDMA transform is repeated in a message: %s\n",
+				cause);
+}
+
 /* It lasts through reconnects, or a server that hangs up on a transform would never work. */
 void transform_give_up(struct TCP_Server_Info *server, const char *cause)
 {
 	if (!cmpxchg(&server->transforms.failure, NULL, cause))
-		cifs_server_dbg(VFS, "an RDMA transform failed, so data now goes in messages: %s\n",
+		cifs_server_dbg(VFS, "RDMA transforms keep failing, so data now goes in messages: %s\n",
 				cause);
 }
 
@@ -98,16 +108,21 @@ unsigned int transform_io_size(struct cifs_tcon *tcon, unsigned int size)
 static void show_channel(struct seq_file *m, struct cifs_tcon *tcon, struct TCP_Server_Info *server)
 {
 	bool sealed = smb3_encryption_required(tcon);
-	const char *obstacle;
+	const char *obstacle, *fault;
 
 	if (!server || !server->rdma || !(sealed || server->sign))
 		return;
 	obstacle = transform_obstacle(server, tcon);
 	seq_puts(m, "share=\"");
 	seq_escape(m, tcon->tree_name, "\n\r\\\"");
-	seq_printf(m, "\" peer=%pISc protection=%s placed=%d failed=%d reason=\"%s\"\n",
+	seq_printf(m, "\" peer=%pISc protection=%s placed=%d failed=%d reason=\"%s",
 		   &server->dstaddr, sealed ? "seal" : "sign", !obstacle,
 		   obstacle && obstacle == READ_ONCE(server->transforms.failure), obstacle ?: "");
+	fault = READ_ONCE(server->transforms.last_fault);
+	if (!obstacle && fault)
+		seq_printf(m, "I/Os repeated in a message: %u, the last because %s",
+			   READ_ONCE(server->transforms.repeats), fault);
+	seq_puts(m, "\"\n");
 }
 
 static void show_session(struct seq_file *m, struct cifs_ses *ses)
