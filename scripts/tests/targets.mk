@@ -16,7 +16,8 @@ test-samba: setup ## smbd with every pairing, multichannel, Debian 13's release 
 	@$(PYTEST) -n $(WORKERS) -v -rP -k "$$T" scripts/tests/samba_scenario.py
 
 test-transforms: setup ## fsx and large copies, signed and sealed, on each kernel and driver [T=]
-	@$(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/transforms_scenario.py
+	@SMBDIRECT_SLOW=1 $(PYTEST) -n $(WORKERS) -v -k "$$T" scripts/tests/test_transforms.py \
+		scripts/tests/transforms_scenario.py
 
 # Every target named test-* is among them, whichever folder adds it.
 REST = $(filter-out test-rest,$(shell sed -n 's/^\(test-[a-z0-9-]*\):.*/\1/p' $(MAKEFILE_LIST))) \

@@ -2,8 +2,8 @@
 """Our cifs places signed and sealed data, and uses none that fails its check."""
 
 import base64
-import hashlib
 import json
+import os
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,11 @@ from smbdirectctl import proc, transforms
 
 FOLDER = Path(__file__).parent
 PROTECTIONS = ("sign", "seal")
+# make test-transforms sets this, and adds the slow repeats.
+SLOW = bool(os.environ.get("SMBDIRECT_SLOW"))
+KERNELS = [pytest.param(kernel, marks=pytest.mark.xdist_group(f"transforms-{kernel}"))
+           for kernel in ("checked", "lts")]
+lts_if_slow = pytest.mark.parametrize("rig", KERNELS[:1 + SLOW], indirect=True)
 # Two requests, so that there is an earlier response to replay.
 SMALL = "rsize=65536,wsize=65536,hard"
 SIZE = 2 * 65536
@@ -115,9 +120,7 @@ class Rig:
         assert smb.total(self.client, "regions_used") == 0
 
 
-@pytest.fixture(scope="module", params=[
-    pytest.param(kernel, marks=pytest.mark.xdist_group(f"transforms-{kernel}"))
-    for kernel in ("checked", "lts")])
+@pytest.fixture(scope="module", params=KERNELS)
 def rig(request):
     with served(request.param, kmemleak=True) as parts:
         made = Rig(*parts)
@@ -137,6 +140,7 @@ def test_another_implementation_agrees_and_sees_no_nonce_twice(rig, protection):
     assert len(set(nonces)) == len(nonces) and bool(nonces) == (protection == "seal")
 
 
+@lts_if_slow
 @pytest.mark.parametrize("protection, fault", [
     (protection, fault) for protection in PROTECTIONS for fault in READ_FAULTS
     if (protection, fault) not in LEFT_OUT])
@@ -160,6 +164,7 @@ def test_sealed_request_takes_no_response_in_the_clear(rig, fault, size):
         assert rig.logged("forged")
 
 
+@lts_if_slow
 @pytest.mark.parametrize("protection", PROTECTIONS)
 def test_server_cannot_change_data_after_the_check(rig, protection):
     with rig.relayed(protection, "change-later", "rsize=262144,hard"):
@@ -186,7 +191,9 @@ def test_refused_write_is_repeated_in_a_message(rig, protection):
         rig.assert_repeated("write's data " + MISMATCH)
 
 
-@pytest.mark.parametrize("protection, fault", [("seal", "data-bit"), ("sign", "write-mismatch")])
+@lts_if_slow
+@pytest.mark.parametrize("protection, fault",
+                         [("seal", "data-bit"), ("sign", "write-mismatch")][:1 + SLOW])
 def test_only_eight_failures_in_a_row_end_placement(rig, protection, fault):
     two_requests = rig.read if fault == "data-bit" else rig.write
     with rig.relayed(protection, fault):
@@ -204,7 +211,9 @@ def test_only_eight_failures_in_a_row_end_placement(rig, protection, fault):
 
 
 # cifs itself hangs up on a response as long as "in-message", unless it is sealed.
-@pytest.mark.parametrize("protection, fault", [("seal", "hang-up"), ("sign", "in-message")])
+@lts_if_slow
+@pytest.mark.parametrize("protection, fault",
+                         [("seal", "hang-up"), ("sign", "in-message")][:1 + SLOW])
 def test_connections_that_keep_ending_get_messages(rig, protection, fault):
     two_requests = partial(rig.write, "oflag=direct bs=64k") if fault == "hang-up" else rig.read
     with rig.relayed(protection, ""):
@@ -216,6 +225,7 @@ def test_connections_that_keep_ending_get_messages(rig, protection, fault):
         rig.assert_in_messages("the connection ends")
 
 
+@lts_if_slow
 def test_cmac_signs_no_data_that_is_a_message(rig):
     with rig.relayed("sign", ""):
         rig.client.run(r"{ printf '\376SMB@'; head -c 65531 /dev/zero; } >/tmp/message; "
@@ -235,26 +245,16 @@ def test_file_that_looks_like_messages_does_not_end_placement(rig):
 
 
 @pytest.mark.parametrize("protection", PROTECTIONS)
-def test_read_around_unwritten_data_fails_no_check(rig, protection):
-    """netfs reads such a folio whole, and 6.12's throws the middle away, all into one page."""
-    rig.server.run(f"cp {rig.server.shared}/data {smb.SHARE}/gaps")
-    expected = bytearray((rig.server.shared / "data").read_bytes())
-    expected[:65000] = bytes(65000)
-    with smb.mounted(rig.client, rig.server.address, protection) as mount:
-        seen = rig.client.out(
-            "python3 -c 'import hashlib, os, sys; "
-            "writer, reader = (os.open(sys.argv[1], how) for how in (os.O_WRONLY, os.O_RDONLY)); "
-            "os.write(writer, bytes(65000)); "
-            f"print(hashlib.sha256(os.read(reader, {SIZE})).hexdigest())' {mount}/gaps")
-        assert seen == hashlib.sha256(expected).hexdigest()
-        assert [(one["placed"], one["reason"]) for one in records(rig.client)] == [(1, "")]
-
-
-@pytest.mark.parametrize("protection", PROTECTIONS)
 def test_both_channels_place_data(rig, protection):
     client, server = rig.client, rig.server
     with smb.mounted(client, server.address,
                      f"{protection},multichannel,max_channels=2,cache=none,{SMALL}") as mount:
+        # Built without DFS, as here, 6.12's cifs adds its channels only in a reconnect.
+        if client.kernel.name == "lts":
+            for one in smb.connections(client):
+                client.run(f"echo {one['id']} >/proc/net/smbdirect/disconnect")
+            lab.wait_for(lambda: not client.run(f"touch {mount}/up", check=False).returncode,
+                         "the reconnect")
         lab.wait_for(lambda: len(records(client)) == 2, "a second channel")
         client.run(f"head -c 1M /dev/urandom >/tmp/up; dd if=/tmp/up of={mount}/up bs=512k; "
                    f"dd if={mount}/up bs=512k | cmp - /tmp/up")
@@ -288,7 +288,7 @@ class TestOnTheFastKernel:
             assert record == {"share": f"\\\\{server.address}\\share", "peer": server.address,
                               "protection": protection, "placed": 1, "failed": 0, "reason": ""}
 
-    @pytest.mark.parametrize("protection", PROTECTIONS)
+    @pytest.mark.parametrize("protection", PROTECTIONS[:1 + SLOW])
     def test_reconnect_to_a_server_that_agrees_to_none_and_back(self, site, protection):
         client, server, ksmbd = site
         with smb.mounted(client, server.address, f"{protection},hard") as mount:

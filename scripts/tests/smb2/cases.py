@@ -305,7 +305,7 @@ def compound(algorithm):
         message, _source = conn.offer(file, data[:5001])
         sinks = [conn.region(bytes(5001)) for _ in "ab"]
         conn.send(message, *(client.read(file, 5001, 0, sink.descriptors) for sink in sinks),
-                  client.read(file, 5001), client.close(file))
+                  client.read(file, 5001), client.write(file, b"last"))
         assert not conn.receive().status
         assert [conn.placed(conn.receive(), sink) for sink in sinks] == [data[:5001]] * 2
         assert conn.receive().buffer(80, 5001) == data[:5001] and not conn.receive().status
@@ -345,7 +345,7 @@ def named_pipe_refuses_bad_descriptors_and_data():
         short = conn.region(bytes(8))
         for descriptors in (short.descriptors[:9], short.descriptors):
             assert conn.call(client.read(pipe, 4280, 0, descriptors)).status == INVALID_PARAMETER
-        conn.must(client.echo())
+        conn.must(client.close(pipe))
 
 
 @case("rdma", "tcp")
@@ -393,7 +393,7 @@ def transforms_that_are_agreed():
 def signing_algorithm_that_is_agreed():
     def agreed(*signers):
         with Connection(sockets.address(), rdma=False, signers=signers) as conn:
-            conn.log_in("sign").must(client.echo())
+            conn.log_in("sign").open(next(NAMES))
             return wire.chosen(conn.contexts, wire.SIGNING_CONTEXT, None)
 
     assert [agreed("AES-GMAC", "AES-CMAC"), agreed("AES-CMAC", "AES-GMAC")] == [2, 1]
@@ -413,7 +413,7 @@ def gmac_refuses_a_changed_request():
 def gmac_signs_no_second_response_to_one_id(where):
     with opened("AES-GMAC") as (conn, file, _, _):
         # A CANCEL names an id again, and may.
-        conn.must(client.echo())
+        conn.must(client.read(file, 10))
         conn.send_bytes(bytes(conn.signer.signed(replace(
             client.echo(), command=wire.CANCEL, id=conn.next_id - 1, session=conn.session))))
         conn.send(client.read(file, 10), client.read(file, 10))
@@ -439,7 +439,7 @@ def gmac_signs_nothing_before_a_binding_is_complete(algorithm, kind):
                     reply = other.receive(checked=False)
                     assert reply.status == status, hex(reply.status)
                     assert reply.signature != owner.signed(reply).signature
-        first.must(client.echo())
+        first.open(next(NAMES))
 
 
 @case()
