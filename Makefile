@@ -42,7 +42,7 @@ clean: ## remove what was built in the checkout; the lab's cache stays
 		-prune -exec rm -rf {} +
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 python:
 	@command -v $(PYTHON3) >/dev/null || { sudo=$$([ $$(id -u) = 0 ] || echo sudo); \

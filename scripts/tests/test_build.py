@@ -66,7 +66,8 @@ def test_an_unfit_kernel_names_the_remedy(checkout, tmp_path, config, remedy):
 
 def test_help_lists_the_targets(checkout):
     listed = {line.split()[0] for line in make(checkout, "help").stdout.splitlines()}
-    assert listed >= {"modules", "clean", "test", "demo", "lint", "docs", "kunit", "soak"}
+    assert listed >= {"modules", "clean", "test", "demo", "lint", "docs", "kunit", "soak",
+                      "test-arm64"}
 
 
 def test_a_kernel_tree_takes_the_folder_and_its_kunitconfig(tmp_path):
