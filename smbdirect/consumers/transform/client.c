@@ -285,6 +285,8 @@ static const char *check_data(struct cifs_io_subrequest *io, struct cifs_placeme
 static const char *check_read(struct cifs_io_subrequest *io, struct cifs_placement *placement,
 			      struct mid_q_entry *mid)
 {
+	struct kvec vec = { .iov_base = mid->resp_buf, .iov_len = mid->resp_buf_size };
+	struct smb_rqst response = { .rq_iov = &vec, .rq_nvec = 1 };
 	const struct smb2_read_rsp *rsp = mid->resp_buf;
 	const char *fault;
 
@@ -296,11 +298,14 @@ static const char *check_read(struct cifs_io_subrequest *io, struct cifs_placeme
 	if (fault)
 		return fault;
 
-	/* The signature ties the tag to our request. For a seal, sealed.c has seen to that. */
-	io->result = smb2_check_receive(mid, io->server, false);
-	mid->mid_state = MID_RESPONSE_RECEIVED;
+	/*
+	 * The signature ties the tag to our request. For a seal, sealed.c has seen to that.
+	 * Some kernels' smb2_check_receive() only logs a wrong signature, so check it here.
+	 */
+	io->result = mid->decrypted ? 0 : smb2_verify_signature(&response, io->server);
 	if (io->result && !rsp->hdr.Status)
 		return "a READ response has a wrong signature";
+	io->result = io->result ?: map_smb2_to_linux_error(mid->resp_buf, false);
 	return io->result ? NULL : check_data(io, placement, rsp, mid->resp_buf_size);
 }
 
