@@ -34,18 +34,12 @@ static u32 low_water(const struct smbdirect_credits *c)
 	return (c->target - 1) / 2;
 }
 
-static u32 ungranted(const struct smbdirect_credits *c)
-{
-	return c->posted - c->peer;
-}
-
 /* What can be granted without the spares and without passing the target. */
 static u32 grantable(const struct smbdirect_credits *c)
 {
-	if (c->peer >= c->target || ungranted(c) <= SMBDIRECT_SPARE_RECEIVES)
+	if (c->peer >= c->target || smbdirect_credits_ungranted(c) <= SMBDIRECT_SPARE_RECEIVES)
 		return 0;
-	return min(c->target - c->peer,
-		   ungranted(c) - SMBDIRECT_SPARE_RECEIVES);
+	return min(c->target - c->peer, smbdirect_credits_ungranted(c) - SMBDIRECT_SPARE_RECEIVES);
 }
 
 /* @limit is at least SMBDIRECT_MIN_WINDOW; the others are the peer's words. */
@@ -85,12 +79,6 @@ const char *smbdirect_credits_receive(struct smbdirect_credits *c,
 	return NULL;
 }
 
-/* How many messages may be sent now. Only spending lowers this. */
-u32 smbdirect_credits_usable(const struct smbdirect_credits *c)
-{
-	return c->send && !ungranted(c) ? c->send - 1 : c->send;
-}
-
 /* Takes one usable credit for a fragment, and returns its CreditsGranted. */
 u16 smbdirect_credits_spend(struct smbdirect_credits *c, u32 length, u32 remaining)
 {
@@ -99,7 +87,7 @@ u16 smbdirect_credits_spend(struct smbdirect_credits *c, u32 length, u32 remaini
 	c->send--;
 	if (!c->send) {
 		/* Two let the peer's answer be the end of the exchange. */
-		grant = max(grant, min(ungranted(c), length ? 1U : 2U));
+		grant = max(grant, min(smbdirect_credits_ungranted(c), length ? 1U : 2U));
 	} else if (remaining && grant && c->peer + grant > 1) {
 		/* Microsoft's tests expect a grant on a message's last fragment. */
 		grant--;
@@ -132,25 +120,4 @@ bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle)
 		return false;
 	return idle >= min(c->target / 8U, MAX_REPOST_BATCH) ||
 	       smbdirect_credits_lack_spares(c, 0);
-}
-
-/* Would spares be missing even with the @idle buffers posted? */
-bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle)
-{
-	return ungranted(c) + idle < SMBDIRECT_SPARE_RECEIVES;
-}
-
-/* Is there nothing to grant with our last credit, which therefore cannot be spent? */
-bool smbdirect_credits_out_of_spares(const struct smbdirect_credits *c)
-{
-	return !ungranted(c);
-}
-
-/*
- * Is it our reader that keeps the peer quiet? A single credit may be of no use
- * to it, as it has to grant one to spend that.
- */
-bool smbdirect_credits_starving(const struct smbdirect_credits *c)
-{
-	return c->peer <= 1 && ungranted(c) <= SMBDIRECT_SPARE_RECEIVES;
 }

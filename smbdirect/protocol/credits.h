@@ -29,12 +29,42 @@ void smbdirect_credits_set_limit(struct smbdirect_credits *c, u16 limit);
 u16 smbdirect_credits_first_grant(struct smbdirect_credits *c, u16 requested);
 const char *smbdirect_credits_receive(struct smbdirect_credits *c,
 				      const struct smbdirect_header *hdr);
-u32 smbdirect_credits_usable(const struct smbdirect_credits *c);
 u16 smbdirect_credits_spend(struct smbdirect_credits *c, u32 length, u32 remaining);
 bool smbdirect_credits_grant_due(const struct smbdirect_credits *c);
 bool smbdirect_credits_repost_due(const struct smbdirect_credits *c, u32 idle);
-bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle);
-bool smbdirect_credits_out_of_spares(const struct smbdirect_credits *c);
-bool smbdirect_credits_starving(const struct smbdirect_credits *c);
+
+/* These are asked for every fragment, so they are inline. */
+
+static inline u32 smbdirect_credits_ungranted(const struct smbdirect_credits *c)
+{
+	return c->posted - c->peer;
+}
+
+/* How many messages may be sent now. Only spending lowers this. */
+static inline u32 smbdirect_credits_usable(const struct smbdirect_credits *c)
+{
+	return c->send && !smbdirect_credits_ungranted(c) ? c->send - 1 : c->send;
+}
+
+/* Would spares be missing even with the @idle buffers posted? */
+static inline bool smbdirect_credits_lack_spares(const struct smbdirect_credits *c, u32 idle)
+{
+	return smbdirect_credits_ungranted(c) + idle < SMBDIRECT_SPARE_RECEIVES;
+}
+
+/* Is there nothing to grant with our last credit, which therefore cannot be spent? */
+static inline bool smbdirect_credits_out_of_spares(const struct smbdirect_credits *c)
+{
+	return !smbdirect_credits_ungranted(c);
+}
+
+/*
+ * Is it our reader that keeps the peer quiet? A single credit may be of no use
+ * to it, as it has to grant one to spend that.
+ */
+static inline bool smbdirect_credits_starving(const struct smbdirect_credits *c)
+{
+	return c->peer <= 1 && smbdirect_credits_ungranted(c) <= SMBDIRECT_SPARE_RECEIVES;
+}
 
 #endif /* _SMBDIRECT_PROTOCOL_CREDITS_H */
