@@ -20,8 +20,8 @@ PROTECTIONS = ("sign", "seal")
 # make test-transforms sets this, and adds the slow repeats.
 SLOW = bool(os.environ.get("SMBDIRECT_SLOW"))
 KERNELS = [pytest.param(kernel, marks=pytest.mark.xdist_group(f"transforms-{kernel}"))
-           for kernel in ("checked", "lts")]
-lts_if_slow = pytest.mark.parametrize("rig", KERNELS[:1 + SLOW], indirect=True)
+           for kernel in ("lts", "checked")]
+checked_if_slow = pytest.mark.parametrize("rig", KERNELS[:1 + SLOW], indirect=True)
 # Two requests, so that there is an earlier response to replay.
 SMALL = "rsize=65536,wsize=65536,hard"
 SIZE = 2 * 65536
@@ -140,7 +140,7 @@ def test_another_implementation_agrees_and_sees_no_nonce_twice(rig, protection):
     assert len(set(nonces)) == len(nonces) and bool(nonces) == (protection == "seal")
 
 
-@lts_if_slow
+@checked_if_slow
 @pytest.mark.parametrize("protection, fault", [
     (protection, fault) for protection in PROTECTIONS for fault in READ_FAULTS
     if (protection, fault) not in LEFT_OUT])
@@ -164,7 +164,7 @@ def test_sealed_request_takes_no_response_in_the_clear(rig, fault, size):
         assert rig.logged("forged")
 
 
-@lts_if_slow
+@checked_if_slow
 @pytest.mark.parametrize("protection", PROTECTIONS)
 def test_server_cannot_change_data_after_the_check(rig, protection):
     with rig.relayed(protection, "change-later", "rsize=262144,hard"):
@@ -191,7 +191,6 @@ def test_refused_write_is_repeated_in_a_message(rig, protection):
         rig.assert_repeated("write's data " + MISMATCH)
 
 
-@lts_if_slow
 @pytest.mark.parametrize("protection, fault",
                          [("seal", "data-bit"), ("sign", "write-mismatch")][:1 + SLOW])
 def test_only_eight_failures_in_a_row_end_placement(rig, protection, fault):
@@ -211,7 +210,7 @@ def test_only_eight_failures_in_a_row_end_placement(rig, protection, fault):
 
 
 # cifs itself hangs up on a response as long as "in-message", unless it is sealed.
-@lts_if_slow
+@checked_if_slow
 @pytest.mark.parametrize("protection, fault",
                          [("seal", "hang-up"), ("sign", "in-message")][:1 + SLOW])
 def test_connections_that_keep_ending_get_messages(rig, protection, fault):
@@ -225,7 +224,7 @@ def test_connections_that_keep_ending_get_messages(rig, protection, fault):
         rig.assert_in_messages("the connection ends")
 
 
-@lts_if_slow
+@checked_if_slow
 def test_cmac_signs_no_data_that_is_a_message(rig):
     with rig.relayed("sign", ""):
         rig.client.run(r"{ printf '\376SMB@'; head -c 65531 /dev/zero; } >/tmp/message; "
