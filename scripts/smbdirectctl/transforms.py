@@ -29,7 +29,8 @@ def judge(record: Record) -> Finding:
     kind = "encrypted" if record["protection"] == "seal" else "signed"
     data = f"the {kind} data of {record['share']}, through {record['peer']},"
     if record["placed"]:
-        return Finding("transforms", "ok", f"{data} moves by RDMA Read and Write")
+        repeats = record["reason"] and f"; {record['reason']}"
+        return Finding("transforms", "ok", f"{data} moves by RDMA Read and Write{repeats}")
     summary = f"{data} travels in messages: {record['reason']}"
     if not record["failed"]:
         return Finding("transforms", "ok", summary)
