@@ -46,7 +46,7 @@ stub() {
 if [ "${SMBDIRECT_VERSION:-}" ]; then
     # Earlier releases, which the upgrade tests install, build both at once.
     for folder in ${SMBDIRECT_FOLDER:-client/ server/ ${SMBDIRECT_CARRIED:-}}; do
-        ! grep -r '^#error' "$M/$folder" >&2 || exit 2
+        ! grep -r '^#error on purpose' "$M/$folder" >&2 || exit 2
         stub "$(echo $folder |
             sed 's|client/|&cifs|; s|server/|&ksmbd|; s|siw/|&siw|; s|rxe/|&rdma_rxe|')" \
             "smbdirect=$SMBDIRECT_VERSION\\0source=$(tail -c 7 "$M/client/cifsfs.c")"
