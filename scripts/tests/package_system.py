@@ -187,8 +187,9 @@ class System:
             folder.mkdir(parents=True)
         needed = self.run(f"modprobe -S {self.kernel} -aD virtio_pci 9pnet_virtio 9p")
         for number, path in enumerate(dict.fromkeys(re.findall(r"insmod /(\S+)", needed))):
+            module = (self.root / path).read_bytes()
             (initrd / f"modules/{number:02}.ko").write_bytes(
-                lzma.decompress((self.root / path).read_bytes()))
+                lzma.decompress(module) if path.endswith(".xz") else module)
         shutil.copy(self.root / "bin/busybox", initrd)
         (initrd / "init").write_text(INIT.format(init))
         (initrd / "init").chmod(0o755)
