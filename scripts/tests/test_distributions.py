@@ -50,6 +50,7 @@ def test_each_module_stands_alone(tmp_path, file, function, config, modules, mes
 
 @pytest.mark.parametrize("own, fault, modules, message", [
     ("", "no source", "smbdirect", "keeps its own cifs, ksmbd: its source is missing"),
+    ("", "no fs/nls", "smbdirect cifs ksmbd", "for: Samba, ksmbd, mount -o rdma"),
     ("", "error", "smbdirect ksmbd", "keeps its own cifs: it does not build"),
     ("m", "", "smbdirect cifs ksmbd", "for: Samba, ksmbd, mount -o rdma"),
     ("m", "no source", "smbdirect_standalone", "its source is missing"),
@@ -63,7 +64,10 @@ def test_the_modules_that_a_kernel_gets(tmp_path, own, fault, modules, message):
     for part in ("fs/smb", "fs/netfs"):
         shutil.copytree(kernels.source(kernels.CURRENT) / part, source / part, dirs_exist_ok=True,
                         ignore=shutil.ignore_patterns("*.asn1"))
-    write(source, {"fs/smb/client/trace.c": f"#{fault}"})
+    write(source, {"fs/smb/client/trace.c": f"#{fault} on purpose"})
+    if fault == "no fs/nls":
+        # What is kept of Linux 6.1's source has none.
+        shutil.rmtree(source / "fs/nls")
     make = write(tmp_path, {"bin/make": FAKE_MAKE.replace("/builds", "/dev/null")}) / "bin/make"
     make.chmod(0o755)
     kernel = headers(tmp_path, "7.3.8", SMBDIRECT=own, CIFS_SMB_DIRECT=own and "y",
