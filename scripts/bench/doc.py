@@ -38,6 +38,9 @@ def write() -> None:
         if len(saved) < len(parts):
             say(f"{name}: no full run on a quiet host is saved; its table stays as it is")
             continue
+        # The manual has today's figures alone, also from a run beside another commit.
+        for runs in (runs for results in saved for runs in results.samples.values()):
+            runs.pop(plan.BEFORE, None)
         say(f"{name}: taking the run of {saved[0].date}")
         page = fill(page, name, render(name, saved))
         if name == "card":

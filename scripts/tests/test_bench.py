@@ -158,7 +158,10 @@ def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):
         monkeypatch.setattr(doc, name, tmp_path / name)
         (tmp_path / name).write_text(before[name])
     monkeypatch.setattr(results, "FOLDER", tmp_path)
-    full_run("card").save().rename(tmp_path / "card-20010203-040506.json")
+    beside_another = full_run("card")
+    for samples in beside_another.samples.values():
+        samples[plan.BEFORE] = samples[plan.OURS]
+    beside_another.save().rename(tmp_path / "card-20010203-040506.json")
     replace(full_run("card", ours=999), busy=1).save()
     replace(full_run("siw"), rounds=1).save()
 
@@ -168,5 +171,6 @@ def test_bench_doc_rewrites_only_what_was_measured(tmp_path, monkeypatch):
         new = (tmp_path / name).read_text()
         figures = section(new, "card")
         assert "3.21" in figures and "a host, 2001-02-03." in " ".join(figures.split())
+        assert "before" not in figures
         assert new.replace(figures, section(old, "card"), 1) == old
     check_readme_repeats_the_page()
