@@ -9,6 +9,7 @@ import pytest
 import lab
 from lab import debian, host, samba, smb
 from test_samba import OPTIONS, advertising_follows_the_listener, exchange, samba_site
+from test_trial import sent_by_rdma, walk
 
 SUITES = ("read", "rw", "compound", "credits", "lock", "notify", "session", "connect", "create",
           "dir", "getinfo", "rename", "sharemode", "compound_find")
@@ -68,6 +69,16 @@ def test_other_servers(suite, kernel):
             exchange(site, options, (0, 4097, 2_000_001))
         # Another release's smbd runs under its loader's name, by which doctor cannot know it.
         advertising_follows_the_listener(site, ask_doctor=not suite)
+
+
+@pytest.mark.parametrize("suite", [None, "trixie"])
+def test_debian_s_smb_conf_leads_a_tcp_login_to_an_rdma_channel(suite):
+    packaged = (samba.unpacked(suite) / "usr/share/samba/smb.conf").read_text()
+    with samba_site("ours", "rxe", settings=[packaged], suite=suite) as site:
+        site.server.run(f"head -c 100000 /dev/urandom >{smb.SHARE}/file")
+        site.client.load("smbdirect_socket")
+        assert walk(site.client, server=site.server).startswith("64.0 KiB of file through")
+        assert sent_by_rdma(site.server) > 65536
 
 
 @pytest.mark.parametrize("suite", SUITES)

@@ -34,10 +34,10 @@ def start_smbd(guest):
             samba.Server(guest, [f"interfaces = {guest.address}/24", *settings]).stop)
 
 
-def walk(guest, share="share", password=smb.PASSWORD):
+def walk(guest, share="share", password=smb.PASSWORD, server=None):
     """Return the step that fails, or else the summary of the last one."""
     result = guest.run(f"{SHELL}PASSWD={password} smbdirectctl doctor --json -U {smb.USER} "
-                       f"//{guest.address}/{share}", check=False)
+                       f"//{(server or guest).address}/{share}", check=False)
     assert result.stdout, result.stderr
     findings = json.loads(result.stdout)["findings"]
     failed = [one["check"] for one in findings if one["level"] == "fail"]
