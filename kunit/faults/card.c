@@ -206,7 +206,7 @@ static void descriptors_hide_device_addresses(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, region.count, 1);
 	KUNIT_EXPECT_EQ(test, le32_to_cpu(region.descs->length), SZ_512K);
 	KUNIT_EXPECT_LT(test, le64_to_cpu(region.descs->offset), BIT_ULL(48));
-	KUNIT_EXPECT_EQ(test, lower_32_bits(le64_to_cpu(region.descs->offset)), 123);
+	KUNIT_EXPECT_EQ(test, le64_to_cpu(region.descs->offset) & (SZ_16M - 1), 123);
 
 	fx_ping(test, pair.client, pair.server);
 	KUNIT_EXPECT_EQ(test, fx_write(pair.server, fx_buffer(test, NULL, SZ_512K, 2), &region), 0);

@@ -226,7 +226,9 @@ def test_patches_pass_checkpatch_and_apply_in_order(tmp_path):
                       "package.patches", source, tmp_path)
     assert "does not fit" not in output
     patches = sorted(tmp_path.glob("*.patch"))
-    assert len(patches) == output.count("wrote ") > len(FAULTS) / 2
+    offered = [path for path in FAULTS if "No patch" not in edits.Edit(path).headers]
+    unneeded = re.findall(r"^skipped ", output, re.MULTILINE)
+    assert len(patches) == output.count("wrote ") == len(offered) - len(unneeded) > len(unneeded)
     assert not host.run(source / "scripts/checkpatch.pl", "--no-tree", "--no-signoff", "--terse",
                         "--no-summary", *patches)
     for part in ("fs/smb", "drivers/infiniband/sw"):
