@@ -210,7 +210,7 @@ class System:
             "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
             "-virtfs", f"local,path={self.root},mount_tag=root,security_model=none,multidevs=remap",
             "-kernel", self.root / f"boot/vmlinuz-{self.kernel}", "-initrd", f"{initrd}.cpio",
-            "-append", f"console=ttyS0 quiet panic=-1 {arguments}", *firmware],
+            "-append", f"console=ttyS0 quiet oops=panic panic=-1 {arguments}", *firmware],
             stdin=subprocess.DEVNULL, pass_fds=[cable.fileno()] if cable else [], check=True)
         facts = {path.name: path.read_text().strip() for path in results.iterdir()}
         print(facts.get("doctor"))

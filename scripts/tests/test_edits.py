@@ -15,8 +15,10 @@ from package import edits
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
-# Between them and the lab's two, these releases need every edit but cifs-iterator.
+# Between them and the lab's two, these releases need every edit but two.
 EARLIER = ("6.12.8", "7.2.6")
+# The first has a test below. package_scenario.py boots Linux 6.1, which needs the second.
+BEFORE_6_12 = {"cifs-iterator", "ksmbd-no-oplock"}
 REPLACED = {"cifs.c": "client/smbdirect.c", "cifs.h": "client/smbdirect.h",
             "ksmbd.c": "server/transport_rdma.c"}
 EDIT = """# Required: it crashes
@@ -150,7 +152,7 @@ def test_every_edit_is_needed_somewhere_and_skipped_the_second_time(tmp_path):
         allowed = {"skipped", "misfit"} if source.name in EARLIER else {"skipped"}
         assert outcomes[0] - allowed == {"applied"} and outcomes[1] <= allowed, first.stdout
         applied |= set(re.findall(r"^applied (.*)", first.stdout, re.MULTILINE))
-    assert applied == {path.stem for path in GLUE + FAULTS} - {"cifs-iterator"}
+    assert applied == {path.stem for path in GLUE + FAULTS} - BEFORE_6_12
 
 
 @pytest.mark.parametrize("zeroing, status", [("iov_iter_zero(rest);", 0), ("", 1)],
