@@ -81,7 +81,7 @@ dkms-install: $(PRELOAD) ## without a package: install, and have DKMS build the 
 	@$(MAKE) install-tools
 	install -D -m 644 -t "$(PREFIX)/lib/smbdirect" $(PRELOAD)
 
-dkms-uninstall: ## undo make dkms-install; the settings and the kept source stay [PREFIX=]
+dkms-uninstall: ## undo make dkms-install; changed settings and the kept source stay [PREFIX=]
 	@PREFIX="$(PREFIX)" scripts/package/register remove
 	@$(MAKE) uninstall-tools
 
