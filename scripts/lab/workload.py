@@ -19,6 +19,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -39,15 +40,11 @@ def write(path: str, flags: int, data: bytes) -> None:
 
 
 def rewrite(fd: int, data: bytes) -> None:
-    fcntl.lockf(fd, fcntl.LOCK_EX, 1, 1 << LARGEST_BITS)
-    try:
-        os.ftruncate(fd, 0)
-        done = 0
-        while done < len(data):
-            done += os.pwrite(fd, data[done:], done)
-        os.fsync(fd)
-    finally:
-        fcntl.lockf(fd, fcntl.LOCK_UN, 1, 1 << LARGEST_BITS)
+    os.ftruncate(fd, 0)
+    done = 0
+    while done < len(data):
+        done += os.pwrite(fd, data[done:], done)
+    os.fsync(fd)
 
 
 def read(path: str) -> bytes:
@@ -84,6 +81,12 @@ class Workload:
         if hashlib.sha256(data).hexdigest() != self.checksums[name]:
             raise ValueError(f"{name} read back wrong, as {len(data)} bytes")
 
+    def rewrite_locked(self, fd: int, data: bytes) -> None:
+        """Each step is repeated alone, since cifs blocks a lock on a range that it holds."""
+        self.persist(lambda: fcntl.lockf(fd, fcntl.LOCK_EX, 1, 1 << LARGEST_BITS))
+        self.persist(lambda: rewrite(fd, data))
+        self.persist(lambda: fcntl.lockf(fd, fcntl.LOCK_UN, 1, 1 << LARGEST_BITS))
+
     def work(self, worker: int) -> None:
         rng = random.Random(worker)
         held = {}
@@ -98,8 +101,10 @@ class Workload:
                 self.verify(name)
             data = rng.randbytes(rng.randrange(1 << rng.randint(10, LARGEST_BITS)))
             flags = rng.choice((0, os.O_DIRECT))
-            self.persist(lambda: rewrite(held[name], data) if name in held else
-                         write(f"{self.folder}/{name}", flags, data))
+            if name in held:
+                self.rewrite_locked(held[name], data)
+            else:
+                self.persist(lambda: write(f"{self.folder}/{name}", flags, data))
             self.checksums[name] = hashlib.sha256(data).hexdigest()
             self.verify(name)
             if name not in self.persist(lambda: os.listdir(self.folder)) and self.hard:
@@ -118,10 +123,11 @@ def main() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         workers = [pool.submit(load.work, worker) for worker in range(WORKERS)]
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-        wait(workers, return_when=FIRST_EXCEPTION)
-        load.stopping.set()
-    for worker in workers:
-        worker.result()
+        for worker in wait(workers, return_when=FIRST_EXCEPTION).done:
+            if error := worker.exception():
+                # The others may be stuck, so do not wait for them.
+                traceback.print_exception(error)
+                os._exit(1)
     print(json.dumps({"rounds": load.rounds, "bytes": load.bytes, "errors": load.errors,
                       "checksums": load.checksums}))
 
