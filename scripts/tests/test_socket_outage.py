@@ -157,6 +157,39 @@ signal.pause()
         client.stop()
 
 
+def test_a_probe_does_not_spoil_a_read_that_has_to_be_repeated():
+    """This kernel has its own rxe, which fails a repeated Read that an empty Write has followed."""
+    with lab.pair(lab.build(lab.kernel("fast"))) as (near, far):
+        for guest in (near, far):
+            guest.load("smbdirect_socket")
+        far.start(PYTHON, input=PRELUDE + """
+listener = fresh(); listener.bind(("", 4450)); listener.listen()
+print("listening", flush=True)
+sock = listener.accept()[0]
+region = Region(sock, b"read" * 1000)
+sock.sendall(frame(region.descriptors))
+take(sock)
+netem(100)
+time.sleep(1.5)
+netem(0)
+signal.pause()
+""").expect("listening")
+        near.run(f"{PYTHON} {far.address}", input=PRELUDE + """
+sock = connected()
+descriptors = take(sock)
+sock.sendall(frame(b"lose your responses"))
+while True:
+    buffer = start(sock, START_READ, 1, bytes(4000), descriptors)
+    if not events(sock, select.POLLPRI, 0.3):
+        break
+    assert list(outcomes(sock)) == [(1, 0)]
+unacknowledged(sock)
+assert events(sock, select.POLLPRI) and list(outcomes(sock)) == [(1, 0)]
+assert buffer.value == b"read" * 1000
+""")
+        far.check()
+
+
 def test_a_qp_that_fails_between_frames_is_no_end_of_file():
     with lab.Guest(fault_rig.build()) as guest:
         guest.load("smbdirect_socket")

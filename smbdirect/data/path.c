@@ -60,6 +60,9 @@ void smbdirect_path_probe(struct smbdirect_conn *conn)
 	path->probed = conn->slots->sent;
 	smbdirect_queue_make_empty(conn, &path->wr, &path->sge, read);
 	path->wr.wr.wr_cqe = &path->cqe;
+	/* An unedited rxe fails a Read that is repeated after an empty Write has followed it. */
+	if (conn->params.fabric == SMBDIRECT_FABRIC_IB)
+		path->wr.wr.send_flags |= IB_SEND_FENCE;
 	smbdirect_queue_post_send(conn, &path->wr.wr);
 }
 

@@ -97,7 +97,7 @@ static bool somebody_waits(const struct smbdirect_conn *conn)
 	       smbdirect_send_is_blocked(conn) || device_wrs_are_awaited(conn);
 }
 
-/* A probe would add nothing, and an unedited rxe fails a repeated Read that one has followed. */
+/* A probe would add nothing. */
 static bool device_is_retrying(const struct smbdirect_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
