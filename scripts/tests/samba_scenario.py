@@ -71,10 +71,23 @@ def test_other_servers(suite, kernel):
         advertising_follows_the_listener(site, ask_doctor=not suite)
 
 
+def start_by_the_drop_in(guest, suite):
+    """Run its command as systemd would, with a script in the place of the unpacked smbd."""
+    unit = (lab.ROOT / "scripts/systemd/smbd-rdma.conf").read_text().replace("\\\n", " ")
+    line = re.search(r"^ExecStart=(.+)", unit, re.MULTILINE)[1].replace("$$", "$")
+    guest.run(f"mkdir /tmp/bin; cd /tmp/bin; ln -s {guest.build.tool} .; cat >smbd; chmod +x smbd",
+              input=f'#!/bin/sh\nexec {samba.command(guest, "smbd", suite=suite)} '
+                    f'-l {samba.STATE} --debug-stdout "$@"\n')
+    guest.start(f"PATH=/tmp/bin:$PATH; exec {line.replace('/usr/sbin', '/tmp/bin')}")
+    lab.wait_for(lambda: guest.out("ss -Hltn sport = :139"), "smbd to listen")
+
+
 @pytest.mark.parametrize("suite", [None, "trixie"])
 def test_debian_s_smb_conf_leads_a_tcp_login_to_an_rdma_channel(suite):
     packaged = (samba.unpacked(suite) / "usr/share/samba/smb.conf").read_text()
     with samba_site("ours", "rxe", settings=[packaged], suite=suite) as site:
+        site.daemon.stop()
+        start_by_the_drop_in(site.server, suite)
         site.server.run(f"head -c 100000 /dev/urandom >{smb.SHARE}/file")
         site.client.load("smbdirect_socket")
         assert walk(site.client, server=site.server).startswith("64.0 KiB of file through")
