@@ -47,6 +47,7 @@ class Site:
                           f"ip link set plug{path} up master switch; ip link set eth{path} up; "
                           f"ip address add {self.address(guest, path)}/24 dev eth{path}; "
                           f"rdma link add {driver}{path} type {driver} netdev eth{path}")
+            guest.load("smbdirect")
             guest.baseline = guest.resources()
             guest.port = 5445 if driver == "siw" else 445
         self.ksmbd = smb.Server(server, ["server multi channel support = yes"])
