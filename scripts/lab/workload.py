@@ -39,6 +39,10 @@ def write(path: str, flags: int, data: bytes) -> None:
         os.fsync(file)
 
 
+def lock(fd: int, operation: int) -> None:
+    fcntl.lockf(fd, operation, 1, 1 << LARGEST_BITS)
+
+
 def rewrite(fd: int, data: bytes) -> None:
     os.ftruncate(fd, 0)
     done = 0
@@ -83,9 +87,9 @@ class Workload:
 
     def rewrite_locked(self, fd: int, data: bytes) -> None:
         """Each step is repeated alone, since cifs blocks a lock on a range that it holds."""
-        self.persist(lambda: fcntl.lockf(fd, fcntl.LOCK_EX, 1, 1 << LARGEST_BITS))
+        self.persist(lambda: lock(fd, fcntl.LOCK_EX))
         self.persist(lambda: rewrite(fd, data))
-        self.persist(lambda: fcntl.lockf(fd, fcntl.LOCK_UN, 1, 1 << LARGEST_BITS))
+        self.persist(lambda: lock(fd, fcntl.LOCK_UN))
 
     def work(self, worker: int) -> None:
         rng = random.Random(worker)
