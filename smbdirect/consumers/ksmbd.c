@@ -179,7 +179,7 @@ static int start_listening(void)
 {
 	struct smbdirect_options options = {
 		.flags = SMBDIRECT_OPT_DUAL_STACK,
-		.poll_context = SMBDIRECT_POLL_WORKQUEUE,
+		.poll_context = SMBDIRECT_POLL_SOFTIRQ,
 		.max_transfer_size = max_io_size,
 	};
 	struct sockaddr_in any = { .sin_family = AF_INET };

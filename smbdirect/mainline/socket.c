@@ -224,11 +224,10 @@ int smbdirect_socket_set_kernel_settings(struct smbdirect_socket *sock,
 		return -EINVAL;
 
 	switch (context) {
+	/* ksmbd asks for a worker. Our handlers never sleep, so that would only add a wake-up. */
+	case IB_POLL_WORKQUEUE:
 	case IB_POLL_SOFTIRQ:
 		sock->poll_context = SMBDIRECT_POLL_SOFTIRQ;
-		return 0;
-	case IB_POLL_WORKQUEUE:
-		sock->poll_context = SMBDIRECT_POLL_WORKQUEUE;
 		return 0;
 	case IB_POLL_UNBOUND_WORKQUEUE:
 		sock->poll_context = SMBDIRECT_POLL_UNBOUND_WORKQUEUE;

@@ -26,6 +26,7 @@ struct smbdirect_options sds_options(const struct sds_sock *sds)
 {
 	return (struct smbdirect_options) {
 		.flags = SMBDIRECT_OPT_TUNABLE,
+		.poll_context = SMBDIRECT_POLL_SOFTIRQ,
 		.max_message_size = SMBDIRECT_MAX_FRAME,
 		.tos = sds->tos,
 	};
