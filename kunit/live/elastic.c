@@ -5,6 +5,7 @@
 
 #define FLOOR		16
 #define SPARES		4
+#define IDLE_SEND_BUFFERS	34
 #define MAX_MEMORY	"/sys/module/smbdirect/parameters/max_memory"
 
 static u32 window_of(struct smbdirect_conn *conn)
@@ -80,6 +81,38 @@ static void burst_gets_all_that_was_asked_and_idleness_gives_it_back(struct kuni
 	fx_wait_until(test, is_back_at(pair.client, &client) && is_back_at(pair.server, &server));
 	burst(test, &pair, 8);
 	KUNIT_EXPECT_EQ(test, window_of(pair.server), 255);
+}
+
+static bool trimmed_to(struct kunit *test, struct smbdirect_conn *conn, u32 send_buffers)
+{
+	fx_shell(test, "echo 2 >/proc/sys/vm/drop_caches");
+	schedule_timeout_uninterruptible(FX_MOMENT);
+	return fx_stat(conn, send_buffers) == send_buffers;
+}
+
+/* The last Writes of a burst are not signalled, so only a later Send can bring them back. */
+static void idle_connection_keeps_no_buffer_for_writes(struct kunit *test)
+{
+	struct fx_buffer *data = fx_buffer(test, NULL, 100, 1);
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_region region = fx_register(test, pair.client, data, READ_WRITE);
+	struct iov_iter iter;
+	int i;
+
+	fx_need_user_space(test);
+	KUNIT_EXPECT_EQ(test, fx_stat(pair.server, send_buffers), IDLE_SEND_BUFFERS);
+	fx_ping(test, pair.client, pair.server);
+	for (i = 12; i >= 0; i--) {
+		if (!i)
+			KUNIT_ASSERT_EQ(test, smbdirect_conn_flush(pair.server, FX_PATIENCE), 0);
+		iter = fx_iter(data, ITER_SOURCE);
+		KUNIT_ASSERT_EQ(test, 0, smbdirect_conn_rdma_write_behind(pair.server, &iter,
+									  region.descs, 1, 0));
+	}
+	fx_ping(test, pair.server, pair.client);
+	trimmed_to(test, pair.server, IDLE_SEND_BUFFERS);
+	fx_ping(test, pair.server, pair.client);
+	fx_wait_until(test, trimmed_to(test, pair.server, IDLE_SEND_BUFFERS));
 }
 
 static void window_stops_at_what_the_peer_asks_for(struct kunit *test)
@@ -238,6 +271,7 @@ static void busy_connection_leaves_room_for_another(struct kunit *test)
 
 static struct kunit_case elastic_cases[] = {
 	KUNIT_CASE_SLOW(burst_gets_all_that_was_asked_and_idleness_gives_it_back),
+	KUNIT_CASE(idle_connection_keeps_no_buffer_for_writes),
 	KUNIT_CASE(window_stops_at_what_the_peer_asks_for),
 	KUNIT_CASE(reader_that_lags_gets_no_more_than_one_that_is_away),
 	KUNIT_CASE(both_ends_can_send_before_either_reads),

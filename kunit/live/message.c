@@ -171,6 +171,29 @@ static void receive_waits_as_long_as_it_is_told(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, in.done, 2000);
 }
 
+#define PAST_A_TICK	(HZ + 2 * FX_MOMENT)
+
+static int peek_past_a_tick(void *arg)
+{
+	struct smbdirect_msg msg;
+
+	return smbdirect_conn_peek(*(struct smbdirect_conn **)arg, &msg, PAST_A_TICK);
+}
+
+/* After traffic, a reader begins its sleep on the connection's timer. */
+static void long_wait_after_traffic_ends_too(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct fx_worker *reader;
+	unsigned long start;
+
+	fx_ping(test, pair.client, pair.server);
+	start = jiffies;
+	reader = fx_spawn(test, peek_past_a_tick, &pair.server, sizeof(pair.server));
+	KUNIT_EXPECT_EQ(test, fx_join(test, reader), -EAGAIN);
+	KUNIT_EXPECT_GE(test, jiffies - start, PAST_A_TICK);
+}
+
 static void one_task_reads_at_a_time_and_may_be_interrupted(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
@@ -263,6 +286,7 @@ static struct kunit_case message_cases[] = {
 	KUNIT_CASE(parts_are_packed_and_may_be_read_in_other_parts),
 	KUNIT_CASE(receive_stops_at_the_end_of_a_message),
 	KUNIT_CASE(receive_waits_as_long_as_it_is_told),
+	KUNIT_CASE(long_wait_after_traffic_ends_too),
 	KUNIT_CASE(one_task_reads_at_a_time_and_may_be_interrupted),
 	KUNIT_CASE(timed_send_stops_part_way_and_resumes),
 	KUNIT_CASE(other_messages_wait_for_an_unfinished_one),

@@ -10,11 +10,6 @@
 #include "cost.h"
 #include "queue.h"
 
-/* Visits the parts that hold the first @length bytes; @bytes is each one's share. */
-#define for_each_part(p, buf, length, bytes)					\
-	for (p = (buf)->part; (bytes = length ? min(length, p->size) : 0);	\
-	     length -= bytes, p++)
-
 static int alloc_part(struct smbdirect_conn *conn, struct smbdirect_part *part, u32 size,
 		      enum dma_data_direction dir, gfp_t gfp)
 {
@@ -68,7 +63,7 @@ void smbdirect_buffer_unmap(struct smbdirect_conn *conn, struct smbdirect_buffer
 	u32 length = smbdirect_buffer_size(buf), bytes;
 	const struct smbdirect_part *part;
 
-	for_each_part(part, buf, length, bytes)
+	smbdirect_for_each_part(part, buf, length, bytes)
 		ib_dma_unmap_single(conn->device, part->dma, bytes, dir);
 }
 
@@ -87,62 +82,4 @@ void smbdirect_buffer_free(struct smbdirect_conn *conn, struct smbdirect_buffer 
 {
 	smbdirect_buffer_unmap(conn, buf, dir);
 	smbdirect_buffer_release(conn, buf);
-}
-
-/* Fills in @sge for the first @length bytes, and returns the number of entries. */
-int smbdirect_buffer_describe(const struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
-			      u32 length, struct ib_sge *sge)
-{
-	const struct smbdirect_part *part;
-	u32 bytes;
-
-	for_each_part(part, buf, length, bytes)
-		*sge++ = (struct ib_sge) {
-			.addr = part->dma, .length = bytes, .lkey = conn->pd->local_dma_lkey,
-		};
-	return part - buf->part;
-}
-
-void smbdirect_buffer_to_device(struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
-				u32 length, enum dma_data_direction dir)
-{
-	const struct smbdirect_part *part;
-	u32 bytes;
-
-	for_each_part(part, buf, length, bytes)
-		ib_dma_sync_single_for_device(conn->device, part->dma, bytes, dir);
-}
-
-void smbdirect_buffer_to_cpu(struct smbdirect_conn *conn, const struct smbdirect_buffer *buf,
-			     u32 length)
-{
-	const struct smbdirect_part *part;
-	u32 bytes;
-
-	for_each_part(part, buf, length, bytes)
-		ib_dma_sync_single_for_cpu(conn->device, part->dma, bytes, DMA_FROM_DEVICE);
-}
-
-/* In from a source, or out to a destination. Returns the bytes copied. */
-u32 smbdirect_buffer_copy(const struct smbdirect_buffer *buf, u32 offset, u32 length,
-			  struct iov_iter *iter)
-{
-	u32 end = offset + length, done = 0, bytes, copied;
-	const struct smbdirect_part *part;
-
-	for_each_part(part, buf, end, bytes) {
-		if (offset >= bytes) {
-			offset -= bytes;
-			continue;
-		}
-		if (iov_iter_rw(iter) == WRITE)
-			copied = copy_from_iter(part->data + offset, bytes - offset, iter);
-		else
-			copied = copy_to_iter(part->data + offset, bytes - offset, iter);
-		done += copied;
-		if (copied < bytes - offset)
-			break;
-		offset = 0;
-	}
-	return done;
 }

@@ -86,18 +86,14 @@ void smbdirect_queue_blame_path(struct smbdirect_conn *conn)
 		smbdirect_queue_fail_lost(conn, "a probe of the path");
 }
 
-/* Returns true for a good completion; a bad one means the end of the connection. */
-bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
-			   const char *what)
+void smbdirect_queue_fail_wc(struct smbdirect_conn *conn, const struct ib_wc *wc, const char *what)
 {
 	lockdep_assert_held(&conn->lock);
-	if (likely(wc->status == IB_WC_SUCCESS))
-		return true;
 
 	/* A rejection flushes the QP, and that can overtake the event that says why. */
 	if (wc->status == IB_WC_WR_FLUSH_ERR && !conn->passive &&
 	    conn->state == SMBDIRECT_CONNECTING)
-		return false;
+		return;
 
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
 		fail_flushed(conn);
@@ -107,7 +103,6 @@ bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 		smbdirect_fail_locked(conn, -EIO, SMBDIRECT_CAUSE_RDMA_ERROR,
 				      "%s failed: %s (vendor code %#x)", what,
 				      ib_wc_status_msg(wc->status), wc->vendor_err);
-	return false;
 }
 
 /* A signalled WR has completed. Where that says nothing of the path, take it to be long. */

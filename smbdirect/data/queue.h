@@ -84,8 +84,7 @@ void smbdirect_queue_drain(struct smbdirect_conn *conn);
 void smbdirect_queue_destroy(struct smbdirect_conn *conn);
 void smbdirect_queue_fail_lost(struct smbdirect_conn *conn, const char *what);
 void smbdirect_queue_blame_path(struct smbdirect_conn *conn);
-bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
-			   const char *what);
+void smbdirect_queue_fail_wc(struct smbdirect_conn *conn, const struct ib_wc *wc, const char *what);
 void smbdirect_queue_note_round_trip(struct smbdirect_conn *conn, u64 posted_ns, bool is_read);
 u32 smbdirect_queue_take_round_trip(struct smbdirect_conn *conn);
 void smbdirect_queue_assign_iova(struct smbdirect_conn *conn, struct ib_mr *mr);
@@ -98,5 +97,15 @@ void smbdirect_queue_defer(struct smbdirect_conn *conn, struct ib_send_wr *wr);
 int smbdirect_queue_ring(struct smbdirect_conn *conn);
 int smbdirect_queue_post_send(struct smbdirect_conn *conn, struct ib_send_wr *wr);
 int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr);
+
+/* Returns true for a good completion; a bad one means the end of the connection. */
+static inline bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
+					 const char *what)
+{
+	if (likely(wc->status == IB_WC_SUCCESS))
+		return true;
+	smbdirect_queue_fail_wc(conn, wc, what);
+	return false;
+}
 
 #endif /* _SMBDIRECT_DATA_QUEUE_H */

@@ -428,6 +428,26 @@ bool smbdirect_recv_readable(const struct smbdirect_conn *conn)
 	       conn->state == SMBDIRECT_CLOSED;
 }
 
+/*
+ * Sleeps once. The connection's next tick wakes the reader too. If that comes in time,
+ * the reader need not start and stop a timer of its own for each message.
+ */
+static int await_payload(struct smbdirect_conn *conn, long *timeout)
+{
+	long forever = MAX_SCHEDULE_TIMEOUT;
+	unsigned long began = jiffies;
+	bool ticks;
+	int ret;
+
+	lockdep_assert_held(&conn->lock);
+	ticks = conn->state == SMBDIRECT_CONNECTED && conn->tick_at && *timeout != forever &&
+		*timeout > max_t(long, conn->tick_at - began, 0);
+	ret = smbdirect_sleep(conn, &conn->rx_wait, TASK_INTERRUPTIBLE, ticks ? &forever : timeout);
+	if (ticks)
+		*timeout -= min_t(unsigned long, *timeout, jiffies - began);
+	return ret;
+}
+
 /* Returns the oldest unread fragment, or an ERR_PTR(). */
 static struct smbdirect_fragment *next_fragment(struct smbdirect_conn *conn, long *timeout)
 {
@@ -435,7 +455,7 @@ static struct smbdirect_fragment *next_fragment(struct smbdirect_conn *conn, lon
 
 	lockdep_assert_held(&conn->lock);
 	while (!smbdirect_recv_readable(conn)) {
-		ret = smbdirect_sleep(conn, &conn->rx_wait, TASK_INTERRUPTIBLE, timeout);
+		ret = await_payload(conn, timeout);
 		if (ret)
 			return ERR_PTR(ret);
 	}
@@ -494,7 +514,7 @@ static bool finish_fragment(struct smbdirect_conn *conn, struct smbdirect_fragme
 	return smbdirect_window_read(&conn->window, conn->stats.unread_fragments--);
 }
 
-/* Reads from @frag on, within its message. Drops the lock while it copies. Returns the bytes. */
+/* Reads from @frag on, within its message. May drop the lock to copy. Returns the bytes. */
 static u32 read_fragments(struct smbdirect_conn *conn, struct smbdirect_fragment *frag,
 			  struct smbdirect_msg *msg, struct iov_iter *to)
 {
@@ -504,9 +524,13 @@ static u32 read_fragments(struct smbdirect_conn *conn, struct smbdirect_fragment
 	u32 total, left, part;
 
 	lockdep_assert_held(&conn->lock);
-	spin_unlock_irq(&conn->lock);
-	total = copy_payload(frag, count, to);
-	spin_lock_irq(&conn->lock);
+	if (iov_iter_count(to) <= SMBDIRECT_SHORT_COPY) {
+		total = smbdirect_buffer_copy(&frag->buf, frag->offset, frag->unread, to);
+	} else {
+		spin_unlock_irq(&conn->lock);
+		total = copy_payload(frag, count, to);
+		spin_lock_irq(&conn->lock);
+	}
 
 	conn->stats.unread_bytes -= total;
 	for (left = total; left; left -= part) {

@@ -377,6 +377,12 @@ static int wait_for_send_room(struct smbdirect_conn *conn, const struct smbdirec
 	return conn->error ?: ret;
 }
 
+static int fail_unreadable(struct smbdirect_conn *conn)
+{
+	return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
+				     "a sender's buffer could not be read");
+}
+
 /* Drops the lock while it copies. */
 static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 		     struct iov_iter *from)
@@ -410,9 +416,43 @@ static int send_some(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
 	if (conn->error)
 		return conn->error;
 	if (ready < 0)
-		return smbdirect_fail_locked(conn, -ECONNABORTED, SMBDIRECT_CAUSE_LOCAL_ERROR,
-					     "a sender's buffer could not be read");
+		return fail_unreadable(conn);
 	return ready ? post_slots(conn, ready) : 0;
+}
+
+/* Is @msg whole in these @count bytes, and is a small slot at hand for them? */
+static bool is_short(const struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
+		     size_t count)
+{
+	lockdep_assert_held(&conn->lock);
+	return !conn->tx->msg && (msg->length ?: count) == count &&
+	       count <= min(SMBDIRECT_SMALL_SLOT, conn->params.send_size) -
+			SMBDIRECT_PAYLOAD_OFFSET &&
+	       smbdirect_slots_room(conn, pool_for(conn, 0)) &&
+	       smbdirect_credits_usable(&conn->credits);
+}
+
+/* Most requests and responses. They are sent in one hold of the lock, so are never open. */
+static ssize_t send_short(struct smbdirect_conn *conn, struct smbdirect_msg *msg,
+			  struct iov_iter *from)
+{
+	struct smbdirect_slot *slot = smbdirect_slot_take(conn, pool_for(conn, 0));
+	struct smbdirect_tx *tx = conn->tx;
+	u32 length = iov_iter_count(from);
+
+	lockdep_assert_held(&conn->lock);
+	slot->filled = copy_from_iter(smbdirect_buffer_start(&slot->buf) + SMBDIRECT_PAYLOAD_OFFSET,
+				      length, from);
+	if (unlikely(slot->filled < length)) {
+		smbdirect_slot_return(conn, slot);
+		return fail_unreadable(conn);
+	}
+	msg->length = length;
+	msg->done = length;
+	tx->due = length;
+	tx->invalidate = msg->invalidate;
+	tx->token = msg->token;
+	return smbdirect_queue_post_send(conn, prepare_send(conn, slot, true)) ?: (ssize_t)length;
 }
 
 static int check_msg(const struct smbdirect_conn *conn, const struct smbdirect_msg *msg,
@@ -454,6 +494,8 @@ ssize_t smbdirect_conn_send(struct smbdirect_conn *conn,
 	ret = check_msg(conn, msg, iov_iter_count(from));
 	if (ret)
 		return ret;
+	if (is_short(conn, msg, iov_iter_count(from)))
+		return send_short(conn, msg, from);
 
 	if (owner)
 		tx->busy = true;

@@ -2,10 +2,10 @@
 /*
  * The mapped buffers that outgoing bytes are copied into.
  *
- * Each pool starts at a floor, which is enough to make progress. A sender who
- * finds too few makes more, if that needs no waiting, and a trim frees those that
- * nobody has needed since the last. Few WRs are signalled: one completion brings
- * back every slot that was posted before it.
+ * Each pool starts at a floor, which is enough to make progress: for Writes that is
+ * none, since they can be awaited instead. A sender who finds too few makes more, if
+ * that needs no waiting, and a trim frees those that nobody has needed since the last.
+ * Few WRs are signalled: one completion brings back every slot that was posted before it.
  */
 
 #include <linux/slab.h>
@@ -102,7 +102,8 @@ void smbdirect_slots_trim(struct smbdirect_conn *conn, bool all)
 
 	scoped_guard(spinlock_irq, &conn->lock) {
 		for (; pool < conn->slots->pools + SMBDIRECT_SLOT_KINDS; pool++) {
-			/* Those in flight may not be back before the next Send. */
+			/* Those that are posted come back only behind a signalled WR. */
+			conn->slots->signal_next |= pool->unsignalled && pool->owned > pool->floor;
 			count = pool->nr_free - min(pool->nr_free, pool->floor);
 			if (!all)
 				count = min(count, pool->least_free);
@@ -114,22 +115,6 @@ void smbdirect_slots_trim(struct smbdirect_conn *conn, bool all)
 		}
 	}
 	free_slots(conn, &surplus);
-}
-
-/* The caller has seen smbdirect_slots_room() above 0. */
-struct smbdirect_slot *smbdirect_slot_take(struct smbdirect_conn *conn,
-					   struct smbdirect_pool *pool)
-{
-	struct smbdirect_slot *slot = list_first_entry(&pool->free, struct smbdirect_slot, node);
-
-	lockdep_assert_held(&conn->lock);
-	list_del_init(&slot->node);
-	pool->nr_free--;
-	pool->least_free = min(pool->least_free, pool->nr_free);
-	conn->slots->taken++;
-	slot->filled = 0;
-	slot->ends_message = false;
-	return slot;
 }
 
 /* For one that was taken and will not be posted. */
@@ -149,6 +134,7 @@ u32 smbdirect_slots_cover(struct smbdirect_conn *conn)
 	lockdep_assert_held(&conn->lock);
 	for (kind = 0; kind < SMBDIRECT_SLOT_KINDS; kind++)
 		slots->pools[kind].unsignalled = 0;
+	slots->signal_next = false;
 	slots->share.signalled = slots->share.head;
 	return slots->share.head;
 }
@@ -173,7 +159,7 @@ void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *s
 
 	/* Signal before the pool runs out, so that it comes back. */
 	pool->unsignalled++;
-	signal |= ends_chain && (!pool->nr_free ||
+	signal |= ends_chain && (!pool->nr_free || slots->signal_next ||
 				 pool->unsignalled >= min(pool->owned / 2, MAX_UNSIGNALLED));
 	/* Without a probe, only a completion can tell a flush that this has arrived. */
 	signal |= ends_chain && !conn->params.path_timeout;
@@ -235,7 +221,6 @@ static void plan_pools(struct smbdirect_pool *pools, const struct smbdirect_opti
 	}
 	small->floor = min(SMALL_FLOOR, places);
 	large->floor = MIN_SLOTS;
-	write->floor = 1;
 	small->ceiling = places;
 	large->ceiling = clamp_t(u32, options->send_credits, MIN_SLOTS, places);
 	write->ceiling = places / 2;

@@ -49,6 +49,7 @@ struct smbdirect_tally {
 struct smbdirect_slots {
 	struct smbdirect_share share;
 	u32 taken;			/* and not yet posted */
+	bool signal_next;		/* a trim wants the posted slots back */
 	u32 signs_of_life;		/* completions that the peer must have caused */
 	struct smbdirect_tally sent, completed;
 	struct list_head posted;
@@ -71,12 +72,26 @@ void smbdirect_slots_destroy(struct smbdirect_conn *conn);
 void smbdirect_slots_grow(struct smbdirect_conn *conn, struct smbdirect_pool *pool, u32 wanted);
 void smbdirect_slots_trim(struct smbdirect_conn *conn, bool all);
 
-struct smbdirect_slot *smbdirect_slot_take(struct smbdirect_conn *conn,
-					   struct smbdirect_pool *pool);
 void smbdirect_slot_return(struct smbdirect_conn *conn, struct smbdirect_slot *slot);
 void smbdirect_slot_commit(struct smbdirect_conn *conn, struct smbdirect_slot *slot, u32 length,
 			   bool ends_chain, bool signal);
 u32 smbdirect_slots_cover(struct smbdirect_conn *conn);
 void smbdirect_slots_retire(struct smbdirect_conn *conn, u32 place);
+
+/* The caller has seen smbdirect_slots_room() above 0. */
+static inline struct smbdirect_slot *smbdirect_slot_take(struct smbdirect_conn *conn,
+							 struct smbdirect_pool *pool)
+{
+	struct smbdirect_slot *slot = list_first_entry(&pool->free, struct smbdirect_slot, node);
+
+	lockdep_assert_held(&conn->lock);
+	list_del_init(&slot->node);
+	pool->nr_free--;
+	pool->least_free = min(pool->least_free, pool->nr_free);
+	conn->slots->taken++;
+	slot->filled = 0;
+	slot->ends_message = false;
+	return slot;
+}
 
 #endif /* _SMBDIRECT_DATA_SLOTS_H */

@@ -21,8 +21,8 @@
  * - Transfer deadline: an asynchronous transfer past its caller's deadline is cut
  *   short. If it is on the wire, the connection ends, since a WR cannot be taken back.
  *
- * The timer also lets a grant interrupt a sender who has paused inside a message, and
- * posts WRs that are still waiting to share a doorbell.
+ * The timer also lets a grant interrupt a sender who has paused inside a message, posts
+ * WRs that are still waiting to share a doorbell, and has a reader look at its time-out.
  *
  * Traffic does not move the timer. It leaves counts and time stamps, and each rule
  * works out what is left when the timer fires, and says when to look again.
@@ -97,13 +97,6 @@ static bool somebody_waits(const struct smbdirect_conn *conn)
 	       smbdirect_send_is_blocked(conn) || device_wrs_are_awaited(conn);
 }
 
-/* A probe would add nothing. */
-static bool device_is_retrying(const struct smbdirect_conn *conn)
-{
-	lockdep_assert_held(&conn->lock);
-	return conn->params.fabric == SMBDIRECT_FABRIC_IB && !list_empty(&conn->transfers->posted);
-}
-
 /* Counts ticks and not time, so that a host that was itself stopped does not blame the path. */
 static void check_path(struct smbdirect_conn *conn)
 {
@@ -124,6 +117,7 @@ static void check_path(struct smbdirect_conn *conn)
 	timer->silent_ticks = waits && signs == timer->signs ? timer->silent_ticks + 1 : 0;
 	timer->signs = signs;
 	conn->tick_at = 0;
+	smbdirect_wake(conn, &conn->rx_wait);
 	if (!waits)
 		return;
 
@@ -132,8 +126,7 @@ static void check_path(struct smbdirect_conn *conn)
 		smbdirect_queue_fail_lost(conn, "a probe of the path");
 		return;
 	}
-	if ((timer->silent_ticks >= max(limit / 3, 1U) && !device_is_retrying(conn)) ||
-	    conn->flush_wanted)
+	if (timer->silent_ticks >= max(limit / 3, 1U) || conn->flush_wanted)
 		smbdirect_path_probe(conn);
 	smbdirect_conn_watch(conn);
 }
