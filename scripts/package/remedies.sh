@@ -36,6 +36,16 @@ source_origin() {
 	esac
 }
 
+# How to replace $source, which is only a part of the source of $release.
+whole_source_remedy() {
+	case $(distribution):${source:-} in
+	debian:/var/lib/smbdirect-dkms/* | ubuntu:/var/lib/smbdirect-dkms/*)
+		echo "Run: smbdirect-dkms fetch $release"
+		;;
+	*) echo "Set KERNEL_SOURCE to this kernel's whole source tree, and build again." ;;
+	esac
+}
+
 # The command that removes our package; nothing, if no package has installed us.
 package_removal() {
 	step=/usr/lib/smbdirect-dkms/step
