@@ -3,10 +3,12 @@
 
 import re
 
-TYPE_BEFORE = """
+ADD_USER = """
 useradd -m alice
 echo 'alice ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/alice
 echo 'Defaults env_keep += "PASSWD DEBIAN_FRONTEND", !fqdn' >>/etc/sudoers.d/alice
+"""
+TYPE_BEFORE = ADD_USER + """
 chown -R alice /srv/smbdirect.git
 runuser -u alice -- env -C /home/alice HOME=/home/alice bash -ex /before.sh
 apt-get install --download-only ksmbd-tools cifs-utils

@@ -167,6 +167,15 @@ def test_the_readme_leads_to_a_mount(system, without, clone):
     assert re.search(r"client +connected +192.0.2.1:445 +rxe0", facts["typed"])
 
 
+def write_server_steps(system, clone, server, *without):
+    """Return the README's apt commands, for the chroot: the guest cannot reach the archive."""
+    before, after = package_readme.commands((clone / "README.md").read_text(), server, *without,
+                                            "Debian 12 client", "cifs", "smbdirectctl status")
+    for path, text in package_readme.files(before, after, package_readme.SERVE).items():
+        system.write(path, text)
+    return "\n".join([*re.findall(r"sudo (apt [^&#\n]*)", after), ":>/installed"])
+
+
 def serve_a_client(system):
     """Boot the system as a server, mount it from a guest of the lab, and return its facts."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -194,29 +203,24 @@ def serve_a_client(system):
             client.run(f"[ {way} != seal ] || touch {smb.MOUNT}/done; umount {smb.MOUNT}")
         facts = server.result()
     assert facts["status"] == facts["doctor.status"] == "0", facts["typed"]
+    assert re.search(r"ok +listeners +(smbd|ksmbd)", facts["doctor"])
     assert "smbdirect" not in facts["modules"]
     return facts
 
 
 @pytest.mark.parametrize("system", ["bookworm bare"], indirect=True)
 def test_the_readme_serves_from_debian_12_s_default_kernel(system, clone):
-    """apt runs in the chroot, since the guest cannot reach the archive."""
     shutil.copytree(clone / ".git", system.root / "srv/smbdirect.git")
     for server, without in (("samba", BOTH), ("ksmbd", ["cifs"])):
-        before, after = package_readme.commands((clone / "README.md").read_text(), server,
-                                                "Debian 12 client", "cifs", "smbdirectctl status")
-        for path, text in package_readme.files(before, after, package_readme.SERVE).items():
-            system.write(path, text)
+        apt = write_server_steps(system, clone, server)
         if server == "samba":
             output = system.run(package_readme.TYPE_BEFORE, online=True)
             system.kernel, = system.kernels()
             assert system.kernel.startswith("6.1.0-") and "SMB Direct for: Samba." in output
             system.prune()
-        system.run("\n".join([*re.findall(r"sudo (apt [^&#\n]*)", after), ":>/installed"]),
-                   online=True)
+        system.run(apt, online=True)
         system.assert_ours(system.kernel, without)
-        facts = serve_a_client(system)
-        assert re.search(r"ok +listeners +(smbd|ksmbd)", facts["doctor"])
+        serve_a_client(system)
 
 
 @both_suites
@@ -323,31 +327,45 @@ def test_a_module_that_needs_ours_builds_for_a_new_kernel(system):
     assert system.run(f"modinfo -k {second} -F depends user") == "smbdirect"
 
 
-def test_an_upgrade_that_cannot_be_built_is_named_before_the_reboot(system):
+def test_an_update_that_breaks_cifs_is_named_before_the_reboot_and_spares_the_servers(system,
+                                                                                      clone):
+    """The cloud kernel plays the one that runs, since it cannot be booted here."""
     def warnings():
         system.write("tmp/osrelease", "6.12.0\n")
         report = system.run("mount --bind /tmp/osrelease /proc/sys/kernel/osrelease; "
                             "smbdirectctl doctor --json || true")
         return [one["summary"] for one in json.loads(report)["findings"]
-                if one["check"] == "kernels"]
+                if one["check"] == "kernels" and new in one["summary"]]
 
+    new = system.kernel
+    running, _ = system.add_kernel("linux-headers-6.12-cloud-amd64")
+    system.run(f"mv /lib/modules/{new}/build /headers")
     system.install()
-    assert not warnings()
+    system.assert_ours(running)
+    # Both have one version, so the one that runs takes an earlier name.
+    system.run(f"ln -s {running} /lib/modules/6.12.0")
+
     # The source of the kernel that comes is reworded where a required edit of cifs goes.
     system.run("dpkg -r linux-source-6.12; cp -a /var/lib/smbdirect-dkms /kept; "
                "sed -i s/cifs_abort_connection/reworded/ /var/lib/smbdirect-dkms/*/fs/smb/*/*.c")
-    second, output = system.add_kernel("linux-headers-6.12-cloud-amd64")
-    assert f"{second} has SMB Direct for: Samba, ksmbd." in output
+    system.fake_builds(False)
+    output = system.run(f"mv /headers /lib/modules/{new}/build; "
+                        f"dpkg-reconfigure --force linux-headers-{new}")
+    assert f"{new} has SMB Direct for: Samba, ksmbd." in output
     assert "cifs-connection does not fit" in output
-    system.assert_ours(second, ["cifs"])
-    # Both have one version, so the first takes an earlier name.
-    system.run(f"ln -s {system.kernel} /lib/modules/6.12.0")
-    assert [summary for summary in warnings() if second in summary] == [
-        f"a reboot into Linux {second} would end SMB Direct for cifs"]
+    system.assert_ours(new, ["cifs"])
+    assert warnings() == [f"a reboot into Linux {new} would end SMB Direct for cifs"]
 
-    system.run("cp -aT /kept /var/lib/smbdirect-dkms; "
-               f"dkms unbuild {system.module()} -k {second}; {UPDATE} {second}")
-    system.assert_ours(second)
+    system.run(f"rm /lib/modules/6.12.0; apt-get install -y sudo systemd udev"
+               f"{package_readme.ADD_USER}", online=True)
+    for server in ("ksmbd", "samba"):
+        system.run(write_server_steps(system, clone, server, "linux-source"), online=True)
+        assert "cifs-connection does not fit" in " ".join(serve_a_client(system)["doctor"].split())
+
+    system.fake_builds()
+    system.run(f"ln -s {running} /lib/modules/6.12.0; cp -aT /kept /var/lib/smbdirect-dkms; "
+               f"dkms unbuild {system.module()} -k {new}; {UPDATE} {new}")
+    system.assert_ours(new)
     assert not warnings()
 
 
@@ -520,7 +538,7 @@ def test_upgrade_keeps_settings_and_source_and_adds_siw(system, released):
     (system.root / SETTINGS).write_bytes(settings)
     before = kept()
 
-    assert re.search("keeps its own siw: .* lacks", system.install())
+    assert re.search(r"its own siw: .* lacks.*\n.* Run: smbdirect-dkms fetch", system.install())
     system.assert_ours(system.kernel)
     assert before == kept() and not siw_stamp()
     assert [path.name for path in system.root.glob("etc/kernel/*/*smbdirect*")] == 2 * [
