@@ -12,15 +12,17 @@
 #include <linux/workqueue.h>
 
 #define COMPAT_WORK_LOCK_BITS	6
+/* Not ARRAY_SIZE(), which would divide by zero on a kernel for one CPU. */
+#define COMPAT_WORK_LOCKS	(1 << COMPAT_WORK_LOCK_BITS)
 
 struct compat_work_lock {
 	spinlock_t lock;	/* for the items that hash to it */
 } ____cacheline_aligned_in_smp;
 
 /* Weak, so that all files of a module share one of each. */
-extern struct compat_work_lock compat_work_locks[1 << COMPAT_WORK_LOCK_BITS];
+extern struct compat_work_lock compat_work_locks[COMPAT_WORK_LOCKS];
 struct compat_work_lock compat_work_locks[] __weak = {
-	[0 ... ARRAY_SIZE(compat_work_locks) - 1].lock = __SPIN_LOCK_UNLOCKED(compat_work_locks)
+	[0 ... COMPAT_WORK_LOCKS - 1].lock = __SPIN_LOCK_UNLOCKED(compat_work_locks)
 };
 
 void compat_work_disabled(struct work_struct *work);
