@@ -84,14 +84,15 @@ static inline bool smbdirect_qp_has_rw_mrs(const struct ib_qp *qp)
 
 /*
  * The softirq declares a poll over and only then rearms the CQ, which
- * ib_free_cq() does not wait for.
+ * ib_free_cq() does not wait for. A server may be closing thousands, each in a worker
+ * that others need, so a normal grace period would be too slow.
  */
 static inline void smbdirect_cq_await_softirq(struct ib_cq *cq)
 {
 	if (cq->poll_ctx != IB_POLL_SOFTIRQ)
 		return;
 	irq_poll_disable(&cq->iop);
-	synchronize_rcu();
+	synchronize_rcu_expedited();
 	irq_poll_enable(&cq->iop);
 }
 
