@@ -190,6 +190,52 @@ assert buffer.value == b"read" * 1000
         far.check()
 
 
+PROBES = {
+    # rxe would hold a fenced probe back for that Read, which cannot pass it.
+    "is_repeated_when_a_read_has_followed_it": """
+netem(100)
+sock.sendall(frame(b"lost, as is its probe"))
+assert unacknowledged(sock)
+buffer = start(sock, START_READ, 1, bytes(4000), descriptors)
+time.sleep(0.2)
+netem(0)
+assert events(sock, select.POLLPRI) and list(outcomes(sock)) == [(1, 0)]
+assert buffer.value == b"read" * 1000
+""",
+    "gets_its_turn_among_reads_that_overlap": """
+subprocess.run("tc qdisc replace dev vec0 root netem delay 200ms".split(), check=True)
+buffers = [start(sock, START_READ, 0, bytes(4000), descriptors)]
+sock.sendall(frame(b"wants a probe"))
+while unacknowledged(sock):
+    assert len(buffers) < 60
+    buffers.append(start(sock, START_READ, len(buffers), bytes(4000), descriptors))
+    time.sleep(0.1)
+ended = []
+until(lambda: ended.extend(outcomes(sock)) or len(ended) == len(buffers))
+assert not any(error for _, error in ended)
+""",
+}
+
+
+@pytest.mark.parametrize("case", PROBES)
+def test_a_probe(case):
+    with lab.pair(lab.build(lab.kernel("fast"))) as (near, far):
+        for guest in (near, far):
+            guest.load("smbdirect_socket")
+        far.start(PYTHON, input=PRELUDE + """
+listener = fresh(); listener.bind(("", 4450)); listener.listen()
+print("listening", flush=True)
+sock = listener.accept()[0]
+region = Region(sock, b"read" * 1000)
+sock.sendall(frame(region.descriptors))
+signal.pause()
+""").expect("listening")
+        near.run(f"{PYTHON} {far.address}", input=PRELUDE + """
+sock = connected()
+descriptors = take(sock)
+""" + PROBES[case])
+
+
 def test_a_qp_that_fails_between_frames_is_no_end_of_file():
     with lab.Guest(fault_rig.build()) as guest:
         guest.load("smbdirect_socket")

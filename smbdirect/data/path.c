@@ -43,15 +43,32 @@ static void probe_done(struct ib_cq *cq, struct ib_wc *wc)
 	smbdirect_conn_note_delivery(conn);
 }
 
+/*
+ * A Read needs a place. A Write waits for all Reads, since an unedited rxe fails one that
+ * is repeated after an empty Write. A fence will not do: when rxe retransmits a fenced
+ * WR, it waits for the Reads behind it too, for ever.
+ */
+static bool must_wait_for_reads(const struct smbdirect_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+	if (probes_by_read(conn))
+		return !conn->transfers->reads;
+	return conn->params.fabric == SMBDIRECT_FABRIC_IB && conn->transfers->reads_begun;
+}
+
 void smbdirect_path_probe(struct smbdirect_conn *conn)
 {
 	struct smbdirect_path *path = conn->path;
 	bool read = probes_by_read(conn);
 
 	lockdep_assert_held(&conn->lock);
-	if (!conn->params.path_timeout || conn->queue->probed_at || !smbdirect_may_post(conn) ||
-	    conn->transfers->reads < read)
+	conn->transfers->ahead_of_reads = NULL;
+	if (!conn->params.path_timeout || conn->queue->probed_at || !smbdirect_may_post(conn))
 		return;
+	if (must_wait_for_reads(conn)) {
+		conn->transfers->ahead_of_reads = smbdirect_path_probe;
+		return;
+	}
 
 	conn->transfers->reads -= read;
 	conn->queue->probed_at = jiffies ?: 1;
@@ -60,9 +77,6 @@ void smbdirect_path_probe(struct smbdirect_conn *conn)
 	path->probed = conn->slots->sent;
 	smbdirect_queue_make_empty(conn, &path->wr, &path->sge, read);
 	path->wr.wr.wr_cqe = &path->cqe;
-	/* An unedited rxe fails a Read that is repeated after an empty Write has followed it. */
-	if (conn->params.fabric == SMBDIRECT_FABRIC_IB)
-		path->wr.wr.send_flags |= IB_SEND_FENCE;
 	smbdirect_queue_post_send(conn, &path->wr.wr);
 }
 

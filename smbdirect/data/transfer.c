@@ -147,7 +147,8 @@ static int reserve_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 	if (op->uses_mr)
 		op->wrs = max(op->wrs, MR_OP_WRS);
 	if ((!list_empty(&left->waiting) && !list_is_first(&t->waiting_node, &left->waiting)) ||
-	    left->wrs < op->wrs || left->contexts < op->uses_mr || left->reads < is_read(t)) {
+	    left->wrs < op->wrs || left->contexts < op->uses_mr ||
+	    (is_read(t) && (!left->reads || left->ahead_of_reads))) {
 		if (list_empty(&t->waiting_node))
 			list_add_tail(&t->waiting_node, &left->waiting);
 		smbdirect_wait_begins(conn, SMBDIRECT_WAIT_TRANSFER);
@@ -156,6 +157,7 @@ static int reserve_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 	left->wrs -= op->wrs;
 	left->contexts -= op->uses_mr;
 	left->reads -= is_read(t);
+	left->reads_begun += is_read(t);
 	conn->users++;
 	stop_waiting(t);
 	return 0;
@@ -170,6 +172,9 @@ static void unreserve_op(struct smbdirect_transfer *t, const struct smbdirect_op
 	left->wrs += op->wrs;
 	left->contexts += op->uses_mr;
 	left->reads += is_read(t);
+	left->reads_begun -= is_read(t);
+	if (left->ahead_of_reads)
+		left->ahead_of_reads(conn);
 	if (op->succeeded && is_read(t))
 		conn->stats.rdma_read_bytes += op->length;
 	else if (op->succeeded)
@@ -177,9 +182,6 @@ static void unreserve_op(struct smbdirect_transfer *t, const struct smbdirect_op
 	if (!op->aborted)
 		smbdirect_conn_leave(conn);
 	smbdirect_transfers_kick(conn);
-	/* The probe may have been waiting for a Read's place. */
-	if (is_read(t))
-		smbdirect_wake(conn, &conn->wait);
 	smbdirect_conn_review_linger(conn);
 }
 

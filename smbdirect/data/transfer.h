@@ -12,6 +12,9 @@ struct smbdirect_transfers {
 	u32 wrs;
 	u32 contexts;
 	u32 reads;
+	u32 reads_begun;		/* reserved, and not yet reaped */
+	/* While this is set, no Read begins, and it is called as each operation ends. */
+	void (*ahead_of_reads)(struct smbdirect_conn *conn);
 	u32 max_op_wrs;
 	u32 max_write_sge;
 	u32 max_read_sge;		/* 0 if a Read is always one WR */
