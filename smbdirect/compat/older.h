@@ -16,11 +16,20 @@
 #include <linux/sched/task.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
+#include <linux/tcp.h>
 #include <linux/uio.h>
 #include <linux/vmalloc.h>
 
 #ifndef struct_size_t
 #define struct_size_t(type, member, count)	struct_size((type *)NULL, member, count)
+#endif
+
+/* A program may ask for these on any kernel, and has to be refused. */
+#ifndef TCP_AO_ADD_KEY
+#define TCP_AO_ADD_KEY	38
+#define TCP_AO_DEL_KEY	39
+#define TCP_AO_INFO	40
+#define TCP_AO_REPAIR	42
 #endif
 
 #ifdef SMBDIRECT_LACKS_FREE_KVFREE

@@ -58,12 +58,10 @@ static bool promises_security(int name)
 	switch (name) {
 	case TCP_MD5SIG:
 	case TCP_MD5SIG_EXT:
-#ifdef TCP_AO_ADD_KEY
 	case TCP_AO_ADD_KEY:
 	case TCP_AO_DEL_KEY:
 	case TCP_AO_INFO:
 	case TCP_AO_REPAIR:
-#endif
 	case TCP_ULP:
 		return true;
 	default:

@@ -33,6 +33,9 @@ def drop_privilege(group=NOBODY):
 
 
 def pinned():
+    # With several CPUs, each keeps its latest counts to itself.
+    for refresh in Path("/proc/sys/vm").glob("stat_refresh"):
+        refresh.read_text()
     counts = dict(map(str.split, Path("/proc/vmstat").read_text().splitlines()))
     return int(counts["nr_foll_pin_acquired"]) - int(counts["nr_foll_pin_released"])
 
