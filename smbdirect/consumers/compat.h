@@ -26,6 +26,13 @@ struct smbdirect_socket_parameters {
 };
 #endif
 
+/* cifs: its status codes, for a file in transform/. */
+#if __has_include("../common/smb2status.h")
+#define GLUE_STATUS_HEADER	"../../common/smb2status.h"
+#else
+#define GLUE_STATUS_HEADER	"../smb2status.h"
+#endif
+
 /* cifs: where it looks for the limits of offloading, and its name for a region. */
 #ifdef GLUE_HAVE_MR_IO
 #define smbd_mr smbdirect_mr_io
@@ -44,6 +51,19 @@ struct smbdirect_socket_parameters {
 #define glue_read_terminated(piece)	netfs_read_subreq_terminated(piece, false)
 #else
 #define glue_read_terminated(piece)	netfs_read_subreq_terminated(piece)
+#endif
+
+/* cifs: has this client deleted an open file? */
+#ifdef GLUE_HAVE_DELETED_FLAG
+#define glue_is_deleted(cfile)		((cfile)->status_file_deleted)
+#else
+#define glue_is_deleted(cfile)		d_unlinked((cfile)->dentry)
+#endif
+
+#ifdef GLUE_HAVE_LOCK_CORE
+#define glue_lock_flags(lock)		((lock)->c.flc_flags)
+#else
+#define glue_lock_flags(lock)		((lock)->fl_flags)
 #endif
 
 /* ksmbd's transport interface. */

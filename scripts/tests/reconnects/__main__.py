@@ -119,7 +119,7 @@ def idle_files():
             return os.pread(cached.fileno(), 2 * len(DATA), 0)
 
         fcntl.lockf(locked, fcntl.LOCK_EX, 100)
-        fcntl.lockf(second, fcntl.LOCK_SH, 100, 100)
+        fcntl.lockf(second, fcntl.LOCK_SH, 100, 200)
         assert is_locked(f"{share}/locked") and read() == DATA
         create(f"{share}/cached", b"longer" + DATA)
         assert read() == DATA

@@ -166,7 +166,7 @@ static u64 add(const struct cifs_open_parms *oparms, const __le16 *path,
 	handle->access = oparms->desired_access;
 	handle->options = oparms->create_options;
 	if (path)
-		handle->path = kmemdup_array(path, UniStrnlen((wchar_t *)path, PATH_MAX) + 1,
+		handle->path = kmemdup(path, (UniStrnlen((wchar_t *)path, PATH_MAX) + 1) *
 					     sizeof(*path), GFP_NOFS);
 
 	xa_alloc_cyclic(&table, &index, handle, xa_limit_31b, &next_index, GFP_NOFS | __GFP_NOFAIL);
@@ -339,6 +339,14 @@ bool handles_is_durable(u64 name)
 	return handle && handle->durable;
 }
 
+bool handles_closing_lost_locks(const struct cifsFileInfo *cfile, const struct file_lock *lock)
+{
+	u64 name = cfile->fid.volatile_fid;
+
+	return glue_lock_flags(lock) & FL_CLOSE && handles_is_lost(name) &&
+	       !handles_is_durable(name);
+}
+
 u64 handles_server_id(u64 name, bool even_if_lost)
 {
 	struct handle *handle;
@@ -387,8 +395,7 @@ int handles_reopen(u64 name)
 
 	/* By now, the path of a deleted file can lead to another. */
 	if (handle->cfile)
-		return handle->cfile->status_file_deleted ? -ESTALE :
-							    cifs_reopen_handle(handle->cfile);
+		return glue_is_deleted(handle->cfile) ? -ESTALE : cifs_reopen_handle(handle->cfile);
 	return handle->path ? reopen_by_path(handle, name) : -ESTALE;
 }
 

@@ -22,6 +22,7 @@ void handles_recover(struct cifs_tcon *tcon);
 struct cifsFileInfo *handles_next_to_recover(const struct cifs_tcon *tcon, unsigned long *index);
 bool handles_is_lost(u64 name);
 bool handles_is_durable(u64 name);
+bool handles_closing_lost_locks(const struct cifsFileInfo *cfile, const struct file_lock *lock);
 u64 handles_server_id(u64 name, bool even_if_lost);
 int handles_reopen(u64 name);
 int cifs_reopen_handle(struct cifsFileInfo *cfile);

@@ -3,6 +3,7 @@
 #ifndef _SMBDIRECT_TRANSFORM_CIFS_H
 #define _SMBDIRECT_TRANSFORM_CIFS_H
 
+struct cifs_io_subrequest;
 struct seq_file;
 
 /* offer.c */

@@ -4,7 +4,8 @@
 #include "../cifsglob.h"
 #include "../cifsproto.h"
 #include "../cifs_debug.h"
-#include "../../common/smb2status.h"
+#include "../compat.h"
+#include GLUE_STATUS_HEADER
 
 #include "cifs.h"
 
