@@ -28,7 +28,8 @@ EXPORTERS = ("arch/um", "arch/x86/um", "arch/x86/lib", "crypto", "drivers/base",
 # Those that a macro exports, or that User-Mode Linux renames.
 GENERATED = """param_ops_byte param_ops_int param_ops_uint param_ops_ullong param_ops_ulong
     param_ops_ushort get_random_u8 get_random_u16 get_random_u32 get_random_u64 kstrtoint_from_user
-    _dev_info ibdev_err ibdev_warn kernel_in6addr_any kernel_sigprocmask kernel_strrchr""".split()
+    param_get_int _dev_info ibdev_err ibdev_warn kernel_in6addr_any kernel_sigprocmask
+    kernel_strrchr""".split()
 
 
 def series_of(version: str) -> str:
