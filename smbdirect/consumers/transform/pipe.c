@@ -60,7 +60,7 @@ int pipe_read_placed(struct ksmbd_work *work, int (*handler)(struct ksmbd_work *
 					    le16_to_cpu(req->ReadChannelInfoLength));
 	if (err) {
 		/* The response is in the list already, so it becomes an error where it is. */
-		memset(&rsp->StructureSize, 0, READ_HEADER - sizeof(rsp->hdr));
+		memset((void *)rsp + sizeof(rsp->hdr), 0, READ_HEADER - sizeof(rsp->hdr));
 		rsp->StructureSize = SMB2_ERROR_STRUCTURE_SIZE2_LE;
 		rsp->hdr.Status = STATUS_INVALID_PARAMETER;
 		server_resize_response(work, sizeof(rsp->hdr) + SMB2_ERROR_STRUCTURE_SIZE2);
