@@ -48,6 +48,14 @@ def test_each_module_stands_alone(tmp_path, file, function, config, modules, mes
     assert set(modules.split()) == set(done.stdout.split()) - {"netfs"} and message in done.stderr
 
 
+@pytest.mark.parametrize("own, remedy", [("", "use Linux 6.8"), ("y", "It has mount -o rdma")],
+                         ids=["Debian 12", "RHEL 9"])
+def test_an_old_cifs_may_have_rdma_of_its_own(tmp_path, own, remedy):
+    kernel = write(headers(tmp_path, CIFS_SMB_DIRECT=own), {"include/linux/uio.h": ""})
+    done = script("build-consumers", "--list", kernel, "", SOURCE_PROBLEM="it is missing")
+    assert re.search(f"to add cifs: .*{remedy}", done.stderr)
+
+
 @pytest.mark.parametrize("own, fault, modules, message", [
     ("", "no source", "smbdirect", "keeps its own cifs, ksmbd: its source is missing"),
     ("", "no fs/nls", "smbdirect cifs ksmbd", "for: Samba, ksmbd, mount -o rdma"),
