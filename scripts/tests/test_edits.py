@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -15,10 +16,10 @@ from package import edits
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
-# Between them and the lab's two, these releases need every edit but two.
+# Between them and the lab's two, these releases need every edit but these.
 EARLIER = ("6.12.8", "7.2.6")
-# The first has a test below. package_scenario.py boots Linux 6.1, which needs the second.
-BEFORE_6_12 = {"cifs-iterator", "ksmbd-no-oplock"}
+# package_scenario.py boots Linux 6.1, which needs the first. The others have tests below.
+BEFORE_6_12 = {"ksmbd-no-oplock", "cifs-iterator", "cifs-writeback-requeue", "cifs-writeback-retry"}
 REPLACED = {"cifs.c": "client/smbdirect.c", "cifs.h": "client/smbdirect.h",
             "ksmbd.c": "server/transport_rdma.c"}
 EDIT = """# Required: it crashes
@@ -175,6 +176,25 @@ def test_a_cifs_that_counts_on_a_used_iterator_is_edited_or_refused(tmp_path, ze
     assert edit(tmp_path, OURS / "glue/cifs-iterator.edit").returncode == status
     for name, call in (("smb2pdu.c", "iov_iter_truncate"), ("transport.c", "iov_iter_advance")):
         assert (call in (folder / name).read_text()) != bool(status)
+
+
+def test_a_cifs_that_writes_back_by_itself_is_edited(tmp_path):
+    """As in 6.8. Only the lines that the edits look for are here."""
+    step = "fpos += cur_len;\nrest_len -= cur_len;\n"
+    file = tmp_path / "fs/smb/client/file.c"
+    file.parent.mkdir(parents=True)
+    bodies = {
+        "cifs_writev_requeue": f"if (is_retryable_error(rc))\ncontinue;\n{step}break;\n{step}",
+        "cifs_write_back_from_locked_folio":
+            "goto err_xid;\nif (rc != 0)\ngoto err_close;\ngoto err_uncredit;\ngoto err_close;",
+        "cifs_writepages_begin":
+            "ret = cifs_write_back_from_locked_folio(mapping, wbc, xas, folio, start, end);",
+        "cifs_flush": "rc = filemap_check_wb_err(file->f_mapping, 0);"}
+    file.write_text("".join(f"int {name}(void)\n{{\n{textwrap.indent(body, ' ')}\n}}\n"
+                            for name, body in bodies.items()))
+    assert edit(tmp_path, *OURS.glob("edits/cifs-writeback-*")).stdout.count("applied") == 2
+    assert [file.read_text().count(text) for text in ("fpos +=", "folio_unlock", "search_again")
+            ] == [1, 3, 1]
 
 
 def test_a_ksmbd_that_frees_every_transport_as_tcps_passes_over_ours(tmp_path):

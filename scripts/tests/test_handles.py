@@ -31,7 +31,8 @@ def start(guest, case, address, options):
 
 @pytest.mark.parametrize("case, options", [
     ("every_request", UNCACHED), ("twice", UNCACHED), ("pieces", "cache=strict"),
-    ("idle_files", "cache=strict"), ("replaced_file", "nolease")])
+    ("idle_files", "cache=strict"), ("replaced_file", "nolease"),
+    ("cached_writes", "cache=strict")])
 def test_hard_mount_outlives_a_cut(ksmbd, case, options):
     """A relay sees each handle, so this is over TCP."""
     assert start(ksmbd.guest, case, "127.0.0.1", options).wait(300).stdout == ""

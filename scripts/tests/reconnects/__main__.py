@@ -152,6 +152,40 @@ def replaced_file():
                 os.close(attempt.fd)
 
 
+def cached_writes():
+    """Writeback that begins while the connection is down waits for it. If it fails, it says so."""
+    relay = relayed()
+    data = random.randbytes(3 * PIECE)
+    for fate, sent, end in itertools.product(("kept", "replaced", "deleted"), (False, True),
+                                             (os.fsync, os.close)):
+        name = f"{fate}-{sent}-{end.__name__}"
+        create(f"{share}/{name}", b"")
+        fd = os.open(f"{MOUNT}/{name}", os.O_RDWR)
+        os.write(fd, data)
+        if fate != "kept":
+            os.rename(f"{share}/{name}", f"{share}/{name}-old")
+        if fate == "replaced":
+            create(f"{share}/{name}")
+        if sent:
+            cut_at(relay, 0)
+        else:
+            relay.hang_up()
+            time.sleep(0.05)
+        try:
+            end(fd)
+            if fate != "kept" or content(f"{share}/{name}") != data:
+                yield f"{name}: the data was lost without a word"
+        except OSError as error:
+            if fate == "kept":
+                yield f"{name}: {error!r}"
+        if end == os.fsync:
+            with contextlib.suppress(OSError):
+                os.close(fd)
+        if fate == "replaced" and content(f"{share}/{name}") != DATA:
+            yield f"{name} reached the new file"
+    yield from relay.stale
+
+
 def restart():
     """Make all the calls at once, when told to. The server's new handles go to other files."""
     def open_others():

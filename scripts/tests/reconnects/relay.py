@@ -41,10 +41,13 @@ class Relay:
     def accept(self):
         while True:
             client, server = self.listener.accept()[0], socket.create_connection(self.server)
-            granted = {NO_FILE}
+            self.client, granted = client, {NO_FILE}
             for ends in (client, server, self.request), (server, client, self.reply):
                 ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self.copy, args=(*ends, granted), daemon=True).start()
+
+    def hang_up(self):
+        self.client.shutdown(socket.SHUT_RDWR)
 
     def copy(self, source, sink, inspect, granted):
         with contextlib.suppress(OSError):
