@@ -27,7 +27,7 @@ struct smbdirect_socket_parameters {
 #endif
 
 /* cifs: its status codes, for a file in transform/. */
-#if __has_include("../common/smb2status.h")
+#ifdef GLUE_HAVE_COMMON_STATUS
 #define GLUE_STATUS_HEADER	"../../common/smb2status.h"
 #else
 #define GLUE_STATUS_HEADER	"../smb2status.h"
