@@ -35,6 +35,7 @@ exec busybox poweroff -f
 SERVE = """
 cd /results
 mount -t tmpfs -o mode=755 tmpfs /srv
+modprobe virtio_net
 ip link set eth0 up
 ip address add 192.0.2.1/24 dev eth0
 runuser -u alice -- env PATH=/usr/bin:/bin bash -ex /after.sh >typed 2>&1 </dev/null
