@@ -22,8 +22,8 @@ struct smbdirect_pool {
 	u32 nr_free;
 	u32 least_free;			/* since the last trim */
 	u32 unsignalled;		/* posted since the last signalled WR */
-	u64 signalled_ns;		/* the last of its own; for Writes only, as is @hurried */
-	bool hurried;			/* it should grow by one */
+	u64 signalled_ns;		/* the last of its own; for Writes only, as is the next */
+	u32 close_signals;		/* in a row */
 };
 
 /* One WR and its bytes. */
@@ -31,14 +31,17 @@ struct smbdirect_slot {
 	struct list_head node;
 	struct smbdirect_pool *pool;
 	struct smbdirect_buffer buf;
-	u32 filled;			/* payload bytes */
-	bool ends_message;
+	u32 filled : 31;		/* payload bytes */
+	u32 ends_message : 1;
 	u32 place;			/* in the share */
 	u64 posted_ns;			/* if it is signalled */
 	struct smbdirect_mark mark;
 	struct ib_sge sge[SMBDIRECT_BUFFER_PARTS];
 	struct ib_rdma_wr wr;
 };
+
+/* With the WR that is 192 bytes. Any more would take 256, and an idle connection has dozens. */
+static_assert(offsetof(struct smbdirect_slot, wr) <= 136);
 
 struct smbdirect_tally {
 	u64 payloads;			/* fragments and Writes */

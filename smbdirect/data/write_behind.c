@@ -15,14 +15,19 @@
 
 /*
  * A Write is signalled when half of the pool is used, and that costs an interrupt.
- * While those come this close together, the pool grows, up to BUSY_SLOTS.
+ * For each CLOSE_RUN of those that come this close together, the pool grows by one,
+ * up to BUSY_SLOTS. A short burst should leave nothing behind.
  */
 #define CLOSE_NS	(250 * NSEC_PER_USEC)
+#define CLOSE_RUN	16
 #define BUSY_SLOTS	16
 
 static void note_signal(struct smbdirect_pool *pool, u64 now)
 {
-	pool->hurried = now - pool->signalled_ns < CLOSE_NS && pool->owned < BUSY_SLOTS;
+	if (now - pool->signalled_ns < CLOSE_NS && pool->owned < BUSY_SLOTS)
+		pool->close_signals++;
+	else
+		pool->close_signals = 0;
 	pool->signalled_ns = now;
 }
 
@@ -34,8 +39,11 @@ static int post_copy(struct smbdirect_conn *conn, struct iov_iter *from,
 	struct smbdirect_slot *slot;
 
 	guard(spinlock_irq)(&conn->lock);
-	smbdirect_slots_grow(conn, pool, pool->hurried ? pool->nr_free + 1 : 1);
-	pool->hurried = false;
+	if (pool->close_signals >= CLOSE_RUN) {
+		pool->close_signals = 0;
+		smbdirect_slots_grow(conn, pool, pool->nr_free + 1);
+	}
+	smbdirect_slots_grow(conn, pool, 1);
 	/* The last place is for the response. */
 	if (conn->error || !smbdirect_slots_room(conn, pool) ||
 	    smbdirect_share_room(&conn->slots->share) < conn->slots->taken + 2)
