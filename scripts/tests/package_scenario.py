@@ -176,7 +176,7 @@ def write_server_steps(system, clone, server, *without):
     return "\n".join([*re.findall(r"sudo (apt [^&#\n]*)", after), ":>/installed"])
 
 
-def serve_a_client(system):
+def serve_a_client(system, transforms=False):
     """Boot the system as a server, mount it from a guest of the lab, and return its facts."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
     modules = lab.build(lab.kernel("fast"))
@@ -197,8 +197,8 @@ def serve_a_client(system):
             assert not server.done(), server.result()["typed"]
             client.run(f"cp /tmp/data {smb.MOUNT}/{way}; sync; echo 1 >/proc/sys/vm/drop_caches; "
                        f"cmp /tmp/data {smb.MOUNT}/{way}", timeout=600)
-            for counter in (("readable_bytes", "writable_bytes") if way == "cache=none" else
-                            ("sent_bytes", "recv_bytes")):
+            for counter in (("readable_bytes", "writable_bytes")
+                            if way == "cache=none" or transforms else ("sent_bytes", "recv_bytes")):
                 assert smb.total(client, counter) > 2_900_000
             client.run(f"[ {way} != seal ] || touch {smb.MOUNT}/done; umount {smb.MOUNT}")
         facts = server.result()
@@ -360,7 +360,8 @@ def test_an_update_that_breaks_cifs_is_named_before_the_reboot_and_spares_the_se
                f"{package_readme.ADD_USER}", online=True)
     for server in ("ksmbd", "samba"):
         system.run(write_server_steps(system, clone, server, "linux-source"), online=True)
-        assert "cifs-connection does not fit" in " ".join(serve_a_client(system)["doctor"].split())
+        doctor = serve_a_client(system, transforms=server == "ksmbd")["doctor"]
+        assert "cifs-connection does not fit" in " ".join(doctor.split())
 
     system.fake_builds()
     system.run(f"ln -s {running} /lib/modules/6.12.0; cp -aT /kept /var/lib/smbdirect-dkms; "
