@@ -157,26 +157,9 @@ signal.pause()
         client.stop()
 
 
-def test_a_probe_does_not_spoil_a_read_that_has_to_be_repeated():
-    """This kernel has its own rxe, which fails a repeated Read that an empty Write has followed."""
-    with lab.pair(lab.build(lab.kernel("fast"))) as (near, far):
-        for guest in (near, far):
-            guest.load("smbdirect_socket")
-        far.start(PYTHON, input=PRELUDE + """
-listener = fresh(); listener.bind(("", 4450)); listener.listen()
-print("listening", flush=True)
-sock = listener.accept()[0]
-region = Region(sock, b"read" * 1000)
-sock.sendall(frame(region.descriptors))
-take(sock)
-netem(100)
-time.sleep(1.5)
-netem(0)
-signal.pause()
-""").expect("listening")
-        near.run(f"{PYTHON} {far.address}", input=PRELUDE + """
-sock = connected()
-descriptors = take(sock)
+PROBES = {
+    # This kernel has its own rxe, which fails a repeated Read that an empty Write has followed.
+    "does_not_spoil_a_read_that_has_to_be_repeated": """
 sock.sendall(frame(b"lose your responses"))
 while True:
     buffer = start(sock, START_READ, 1, bytes(4000), descriptors)
@@ -186,11 +169,7 @@ while True:
 unacknowledged(sock)
 assert events(sock, select.POLLPRI) and list(outcomes(sock)) == [(1, 0)]
 assert buffer.value == b"read" * 1000
-""")
-        far.check()
-
-
-PROBES = {
+""",
     # rxe would hold a fenced probe back for that Read, which cannot pass it.
     "is_repeated_when_a_read_has_followed_it": """
 netem(100)
@@ -228,12 +207,17 @@ print("listening", flush=True)
 sock = listener.accept()[0]
 region = Region(sock, b"read" * 1000)
 sock.sendall(frame(region.descriptors))
+if take(sock) == b"lose your responses":
+    netem(100)
+    time.sleep(1.5)
+    netem(0)
 signal.pause()
 """).expect("listening")
         near.run(f"{PYTHON} {far.address}", input=PRELUDE + """
 sock = connected()
 descriptors = take(sock)
 """ + PROBES[case])
+        far.check()
 
 
 def test_a_qp_that_fails_between_frames_is_no_end_of_file():
