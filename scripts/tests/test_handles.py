@@ -30,7 +30,8 @@ def start(guest, case, address, options):
 
 
 @pytest.mark.parametrize("case, options", [
-    ("every_request", UNCACHED), ("twice", UNCACHED), ("pieces", "cache=strict"),
+    ("every_request", UNCACHED), ("twice", UNCACHED), ("unlock_often", UNCACHED),
+    ("before_relock", UNCACHED), ("pieces", "cache=strict"),
     ("idle_files", "cache=strict"), ("replaced_file", "nolease"),
     ("cached_writes", "cache=strict")])
 def test_hard_mount_outlives_a_cut(ksmbd, case, options):

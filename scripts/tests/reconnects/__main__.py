@@ -10,9 +10,10 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from .calls import CALLS, DATA, Attempt, content, create, is_locked
-from .relay import DROP, HANG_UP, PASS, READ, WRITE, Relay
+from .calls import CALLS, DATA, Attempt, content, create, is_locked, second_lock, unlock
+from .relay import DROP, HANG_UP, HOLD, PASS, QUERY_INFO, READ, WRITE, Relay
 
 MOUNT = "/mnt/reconnects"
 PIECE, PIECES = 65536, 4
@@ -65,6 +66,37 @@ def twice():
     for function in CALLS:
         if function.__name__ in ("truncate", "lock", "copy_on_server", "read", "write"):
             yield from sweep(relay, function, ([0, place] for place in itertools.count(1)))
+
+
+def unlock_often():
+    """The server's hold on the old session's lock must end before the client takes it again."""
+    relay = relayed()
+    for _ in range(40):
+        yield from sweep(relay, unlock, [[0]])
+
+
+def before_relock():
+    """A program changes its locks when the file is open again, but does not have them yet."""
+    def judge(command, body):
+        return HOLD if command == QUERY_INFO or "other".encode("utf-16-le") in body else PASS
+
+    relay = relayed()
+    for function in unlock, second_lock:
+        # Recovery is held up at the older files, so a read reopens this one and asks for its size.
+        others = [Attempt(unlock, MOUNT, share, f"other-{number}") for number in range(4)]
+        attempt = Attempt(function, MOUNT, share, function.__name__)
+        relay.judge = judge
+        relay.hang_up()
+        with ThreadPoolExecutor() as pool:
+            for work in others[0].step, lambda: os.pread(attempt.fd, 1, 1000), attempt.step:
+                pool.submit(work)
+                time.sleep(0.5)
+            cut_at(relay)
+            while relay.held:
+                relay.held.pop()()
+        yield from attempt.finish()
+        for other in others:
+            os.close(other.fd)
 
 
 def lose_pieces(relay, kind, answered):
@@ -222,3 +254,8 @@ try:
         print(finding, flush=True)
 finally:
     subprocess.run(f"umount {MOUNT}; rm -rf {share}/*", shell=True)
+    # Recovery can outlive the mount, and would wait for ever if the relay ended first.
+    deadline = time.monotonic() + 30
+    while int(content("/sys/module/cifs/refcnt")):
+        assert time.monotonic() < deadline, "cifs is still in use"
+        time.sleep(0.02)

@@ -32,10 +32,10 @@ def create(path, data=DATA):
         file.write(data)
 
 
-def is_locked(real):
+def is_locked(real, start=0):
     """ksmbd mirrors each lock on its own copy."""
     with open(real, "r+b") as file:
-        query = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 100, 0)
+        query = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, start, 100, 0)
         return struct.unpack_from("h", fcntl.fcntl(file, fcntl.F_OFD_GETLK, query))[0] \
             != fcntl.F_UNLCK
 
@@ -129,6 +129,17 @@ def lock(fd, path, real):
     fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 100)
     yield
     assert is_locked(real)
+
+
+@call
+def second_lock(fd, path, real):
+    fcntl.lockf(fd, fcntl.LOCK_EX, 100)
+    yield
+    fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 100, 200)
+    yield
+    assert is_locked(real) and is_locked(real, 200)
+    fcntl.lockf(fd, fcntl.LOCK_UN, 300)
+    assert not is_locked(real) and not is_locked(real, 200)
 
 
 @call

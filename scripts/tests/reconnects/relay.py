@@ -2,16 +2,17 @@
 """A TCP relay between cifs and a server, which reads their messages and hangs up on demand."""
 
 import contextlib
+import functools
 import socket
 import struct
 import threading
 
-CREATE, READ, WRITE, IOCTL = 5, 8, 9, 11
+CREATE, READ, WRITE, IOCTL, QUERY_INFO = 5, 8, 9, 11, 16
 # Where each request has its FileId, after the header: [MS-SMB2] 2.2.15 to 2.2.39.
 FILE_ID = {6: 8, 7: 8, READ: 16, WRITE: 16, 10: 8, IOCTL: 8, 14: 8, 15: 8, 16: 24, 17: 16}
 NO_FILE = b"\xff" * 16
 RESUME_KEY, COPY_CHUNK, DUPLICATE_EXTENTS = 0x140078, 0x1480f2, 0x98344
-PASS, DROP, HANG_UP = range(3)
+PASS, DROP, HOLD, HANG_UP = range(4)
 
 
 def number(data, offset, size=4):
@@ -34,6 +35,7 @@ class Relay:
         self.server, self.stale = server, []
         self.judge = lambda command, body: PASS
         self.answered = threading.Semaphore(0)     # counts the replies to reads and writes
+        self.held = []                             # for each held request, a call that sends it
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self.accept, daemon=True).start()
@@ -55,6 +57,8 @@ class Relay:
                 message = source.recv(struct.unpack(">I", prefix)[0], socket.MSG_WAITALL)
                 if (fate := inspect(message, granted)) == HANG_UP:
                     break
+                if fate == HOLD:
+                    self.held.append(functools.partial(sink.sendall, prefix + message))
                 if fate == PASS:
                     sink.sendall(prefix + message)
                     if inspect == self.reply and number(message, 12, 2) in (READ, WRITE):

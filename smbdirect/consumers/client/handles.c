@@ -49,6 +49,7 @@ struct handle {
 	/* cifs reopens the handle of an open file, with its locks. */
 	struct cifsFileInfo *cfile;
 	bool to_recover;
+	bool relock_due;		/* it is open again, but does not have its locks yet */
 
 	/* We reopen those that cifs uses for a moment, and its cached directories. */
 	struct mutex reopening;		/* for fid */
@@ -157,6 +158,7 @@ static u64 add(const struct cifs_open_parms *oparms, const __le16 *path,
 	       const struct kvec *reply, u64 opened)
 {
 	struct handle *handle = kzalloc_obj(*handle, GFP_NOFS | __GFP_NOFAIL);
+	size_t size = path ? (UniStrnlen((wchar_t *)path, PATH_MAX) + 1) * sizeof(*path) : 0;
 	u32 index;
 
 	handle->tcon = oparms->tcon;
@@ -166,8 +168,7 @@ static u64 add(const struct cifs_open_parms *oparms, const __le16 *path,
 	handle->access = oparms->desired_access;
 	handle->options = oparms->create_options;
 	if (path)
-		handle->path = kmemdup(path, (UniStrnlen((wchar_t *)path, PATH_MAX) + 1) *
-					     sizeof(*path), GFP_NOFS);
+		handle->path = kmemdup(path, size, GFP_NOFS);
 
 	xa_alloc_cyclic(&table, &index, handle, xa_limit_31b, &next_index, GFP_NOFS | __GFP_NOFAIL);
 	return (u64)NAME_TAG << 32 | index;
@@ -189,6 +190,7 @@ u64 handles_opened(const struct cifs_open_parms *oparms, const __le16 *path,
 			replaced = old->replaced;
 			if (!replaced) {
 				set_id(old, reply, rqst->rq_epoch);
+				old->relock_due = oparms->reconnect;
 				return fid->volatile_fid;
 			}
 			old->opened = 0;
@@ -399,6 +401,38 @@ int handles_reopen(u64 name)
 	return handle->path ? reopen_by_path(handle, name) : -ESTALE;
 }
 
+/* A change to its locks before the relock would be refused, or would make the relock fail. */
+static bool can_lock(u64 name)
+{
+	struct handle *handle;
+
+	guard(spinlock)(&table.xa_lock);
+	handle = find(name);
+	return handle ? !is_lost(handle) && !handle->relock_due : !is_name(name);
+}
+
+/* Like handles_reopen(). If another thread has reopened the file, give it time to relock. */
+int handles_reopen_to_lock(u64 name)
+{
+	int rc = handles_reopen(name);
+
+	if (rc || can_lock(name))
+		return rc;
+	schedule_timeout_killable(1);
+	return fatal_signal_pending(current) ? -ERESTARTSYS : 0;
+}
+
+/* The caller holds lock_sem, so the file's list of locks cannot change until it has sent them. */
+void handles_relocking(const struct cifsFileInfo *cfile)
+{
+	struct handle *handle;
+
+	guard(spinlock)(&table.xa_lock);
+	handle = find(cfile->fid.volatile_fid);
+	if (handle)
+		handle->relock_due = false;
+}
+
 #define ID_IN(request, type) ((struct file_id *)((char *)(request) + \
 						 offsetof(struct type, PersistentFileId)))
 
@@ -515,7 +549,7 @@ static int prepare(const struct smb_rqst *rqst)
 
 	/* Its sender can hold lock_sem, which a reopen takes. See handles_locking(). */
 	if (header->Command == SMB2_LOCK)
-		return handles_is_lost(target->volatile_id) ? -EOPENSTALE : 0;
+		return can_lock(target->volatile_id) ? 0 : -EOPENSTALE;
 
 	/* These mean nothing to a new handle, or are a part of the reopen. */
 	if (header->Command == SMB2_CLOSE || header->Command == SMB2_OPLOCK_BREAK ||
@@ -567,6 +601,8 @@ int handles_resolve(struct cifs_ses *ses, struct TCP_Server_Info *server, struct
 		if (!handle || !from || handle->replaced || from->replaced)
 			return -ESTALE;
 		if (check_lost(handle) || check_lost(from) || (source && by_key && !from->has_key))
+			return -EAGAIN;
+		if (header->Command == SMB2_LOCK && handle->relock_due)
 			return -EAGAIN;
 
 		*target = handle->id;

@@ -25,6 +25,8 @@ bool handles_is_durable(u64 name);
 bool handles_closing_lost_locks(const struct cifsFileInfo *cfile, const struct file_lock *lock);
 u64 handles_server_id(u64 name, bool even_if_lost);
 int handles_reopen(u64 name);
+int handles_reopen_to_lock(u64 name);
+void handles_relocking(const struct cifsFileInfo *cfile);
 int cifs_reopen_handle(struct cifsFileInfo *cfile);
 
 /* A request's way out. */
@@ -40,7 +42,7 @@ bool handles_rewind(struct cifsFileInfo *dir, int rc);
 	int __rc;							\
 									\
 	while ((__rc = (call)) == -EOPENSTALE) {			\
-		__rc = handles_reopen((cfile)->fid.volatile_fid);	\
+		__rc = handles_reopen_to_lock((cfile)->fid.volatile_fid); \
 		if (__rc)						\
 			break;						\
 	}								\
