@@ -16,7 +16,7 @@ from package import edits
 OURS = lab.ROOT / "smbdirect/consumers"
 FAULTS = sorted(OURS.glob("edits/*.edit"))
 GLUE = sorted(OURS.glob("glue/*.edit"))
-# Between them and the lab's two, these releases need every edit but these.
+# Each edit is needed by one of these releases or by the lab's two, except for BEFORE_6_12.
 EARLIER = ("6.12.8", "7.2.6")
 # package_scenario.py boots Linux 6.1, which needs the first. The others have tests below.
 BEFORE_6_12 = {"ksmbd-no-oplock", "cifs-iterator", "cifs-writeback-requeue", "cifs-writeback-retry"}
@@ -217,10 +217,11 @@ def test_a_reworded_function_costs_only_what_depends_on_it(series):
         start = {} if not glue else {
             f"fs/smb/{theirs}": (OURS / name).read_text() for name, theirs in REPLACED.items()}
         log = edits.apply(edits.Source(source, dict(start)), ours)
-        for one, outcome in zip(ours, log):
-            place = next((hunk.place for hunk in one.shapes[-1].hunks if ":" in hunk.place), "")
-            if not (outcome.startswith("applied") and place):
-                continue
+        # The first function of each shape.
+        places = {next((hunk.place for hunk in shape.hunks if ":" in hunk.place), "")
+                  for one, outcome in zip(ours, log) if outcome.startswith("applied")
+                  for shape in one.shapes}
+        for place in sorted(places - {""}):
             name, function = place.split(":")
             text = start.get(name) or (source / name).read_text("latin-1")
             reworded = edits.Source(source, start | {name: text.replace(function, "reworded")})

@@ -7,9 +7,6 @@
 /* Growth is a bonus, so it neither waits nor takes from the reserves. */
 #define SMBDIRECT_GFP_GROWTH	(GFP_NOWAIT | __GFP_NOWARN | __GFP_NOMEMALLOC)
 
-/* To copy this much under the lock costs less than to drop the lock and take it again. */
-#define SMBDIRECT_SHORT_COPY	256U
-
 #define SMBDIRECT_BUFFER_PARTS	2
 
 /* The first part holds at least a page's worth, or all. The second may be empty. */

@@ -102,6 +102,7 @@ int smbdirect_queue_post_recv(struct smbdirect_conn *conn, struct ib_recv_wr *wr
 static inline bool smbdirect_queue_check(struct smbdirect_conn *conn, const struct ib_wc *wc,
 					 const char *what)
 {
+	lockdep_assert_held(&conn->lock);
 	if (likely(wc->status == IB_WC_SUCCESS))
 		return true;
 	smbdirect_queue_fail_wc(conn, wc, what);

@@ -42,6 +42,8 @@
 
 /* The reader takes the lock once for this much, however small the fragments. */
 #define COPY_BYTES	SZ_32K
+/* To copy this much under the lock costs less than to drop the lock and take it again. */
+#define SHORT_COPY	256U
 
 struct smbdirect_fragment {
 	struct list_head node;		/* on rx.unread or rx.idle, or posted */
@@ -524,7 +526,7 @@ static u32 read_fragments(struct smbdirect_conn *conn, struct smbdirect_fragment
 	u32 total, left, part;
 
 	lockdep_assert_held(&conn->lock);
-	if (iov_iter_count(to) <= SMBDIRECT_SHORT_COPY) {
+	if (iov_iter_count(to) <= SHORT_COPY) {
 		total = smbdirect_buffer_copy(&frag->buf, frag->offset, frag->unread, to);
 	} else {
 		spin_unlock_irq(&conn->lock);

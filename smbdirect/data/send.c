@@ -441,8 +441,7 @@ static ssize_t send_short(struct smbdirect_conn *conn, struct smbdirect_msg *msg
 	u32 length = iov_iter_count(from);
 
 	lockdep_assert_held(&conn->lock);
-	slot->filled = copy_from_iter(smbdirect_buffer_start(&slot->buf) + SMBDIRECT_PAYLOAD_OFFSET,
-				      length, from);
+	slot->filled = smbdirect_buffer_copy(&slot->buf, SMBDIRECT_PAYLOAD_OFFSET, length, from);
 	if (unlikely(slot->filled < length)) {
 		smbdirect_slot_return(conn, slot);
 		return fail_unreadable(conn);
