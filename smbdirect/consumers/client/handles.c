@@ -190,7 +190,7 @@ u64 handles_opened(const struct cifs_open_parms *oparms, const __le16 *path,
 			replaced = old->replaced;
 			if (!replaced) {
 				set_id(old, reply, rqst->rq_epoch);
-				old->relock_due = oparms->reconnect;
+				old->relock_due = old->cfile;
 				return fid->volatile_fid;
 			}
 			old->opened = 0;
@@ -422,8 +422,8 @@ int handles_reopen_to_lock(u64 name)
 	return fatal_signal_pending(current) ? -ERESTARTSYS : 0;
 }
 
-/* The caller holds lock_sem, so the file's list of locks cannot change until it has sent them. */
-void handles_relocking(const struct cifsFileInfo *cfile)
+/* The caller either holds lock_sem until it has sent the file's locks, or will send none. */
+void handles_allow_locks(const struct cifsFileInfo *cfile)
 {
 	struct handle *handle;
 
@@ -581,7 +581,7 @@ static bool is_bound(struct cifs_ses *ses, struct TCP_Server_Info *server)
 	return !cifs_chan_needs_reconnect(ses, server);
 }
 
-/* Return: 0, or -EAGAIN for the caller to replay. A read or a write comes without @ses. */
+/* Return: -EAGAIN for the caller to replay, or as prepare(). A read or write has no @ses. */
 int handles_resolve(struct cifs_ses *ses, struct TCP_Server_Info *server, struct smb_rqst *rqst)
 {
 	struct smb2_hdr *header = rqst->rq_iov[0].iov_base;
@@ -600,9 +600,9 @@ int handles_resolve(struct cifs_ses *ses, struct TCP_Server_Info *server, struct
 		from = source ? find(source->volatile_id) : handle;
 		if (!handle || !from || handle->replaced || from->replaced)
 			return -ESTALE;
+		if (header->Command == SMB2_LOCK && (check_lost(handle) || handle->relock_due))
+			return -EOPENSTALE;
 		if (check_lost(handle) || check_lost(from) || (source && by_key && !from->has_key))
-			return -EAGAIN;
-		if (header->Command == SMB2_LOCK && handle->relock_due)
 			return -EAGAIN;
 
 		*target = handle->id;

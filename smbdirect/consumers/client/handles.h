@@ -26,7 +26,7 @@ bool handles_closing_lost_locks(const struct cifsFileInfo *cfile, const struct f
 u64 handles_server_id(u64 name, bool even_if_lost);
 int handles_reopen(u64 name);
 int handles_reopen_to_lock(u64 name);
-void handles_relocking(const struct cifsFileInfo *cfile);
+void handles_allow_locks(const struct cifsFileInfo *cfile);
 int cifs_reopen_handle(struct cifsFileInfo *cfile);
 
 /* A request's way out. */
