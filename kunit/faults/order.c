@@ -147,6 +147,45 @@ static void credits_with_late_completions(struct kunit *test)
 			2 * fx_stat(pair.client, sent_fragments));
 }
 
+struct reading {
+	struct smbdirect_conn *conn;
+	struct fx_buffer *sink;
+	struct fx_region region;
+};
+
+static int run_reading(void *arg)
+{
+	struct reading *reading = arg;
+
+	return fx_read(reading->conn, reading->sink, &reading->region);
+}
+
+/* The probe that confirms the last message waits for every Read that has begun. */
+static void shutdown_before_a_read_is_posted(struct kunit *test)
+{
+	struct fx_pair pair = fx_pair(test, NULL, NULL);
+	struct reading reading = {
+		.conn = pair.server,
+		.sink = fx_buffer(test, NULL, SZ_4K, 0),
+		.region = fx_register(test, pair.client, fx_buffer(test, NULL, SZ_4K, 1),
+				      SMBDIRECT_REMOTE_READ),
+	};
+	struct fx_worker *reader;
+
+	KUNIT_ASSERT_EQ(test, await_registrations(pair.client), 0);
+
+	seam_stall(SEAM_RW_INIT, SEAM_OTHERS, 1);
+	reader = fx_spawn(test, run_reading, &reading, sizeof(reading));
+	fx_wait_until(test, seam_caught());
+	KUNIT_EXPECT_EQ(test, fx_send(pair.server, 100, 1), 0);
+	smbdirect_conn_shutdown(pair.server);
+	seam_disarm();
+
+	fx_join(test, reader);
+	KUNIT_EXPECT_EQ(test, smbdirect_conn_flush(pair.server, FX_PATIENCE), 0);
+	KUNIT_EXPECT_EQ(test, fx_recv(pair.client, 100, 1), 0);
+}
+
 static struct kunit_case order_cases[] = {
 	KUNIT_CASE(request_before_established),
 	KUNIT_CASE(many_requests_before_established),
@@ -154,6 +193,7 @@ static struct kunit_case order_cases[] = {
 	KUNIT_CASE(repeated_events_change_nothing),
 	KUNIT_CASE(response_comes_first),
 	KUNIT_CASE(data_before_a_late_accept),
+	KUNIT_CASE(shutdown_before_a_read_is_posted),
 	KUNIT_CASE_PARAM(credits_with_late_completions, window_gen_params),
 	{}
 };

@@ -285,7 +285,8 @@ static int post_op(struct smbdirect_transfer *t, struct smbdirect_op *op)
 	}
 	list_add_tail(&op->posted_node, &conn->transfers->posted);
 	smbdirect_conn_leave(conn);
-	if (conn->error)
+	/* During a close too: the last probe waits for every Read that has begun. */
+	if (!smbdirect_may_post(conn))
 		return conn->error;
 	return smbdirect_queue_post_send(conn, first);
 }
