@@ -31,7 +31,7 @@ def start(guest, case, address, options):
 
 @pytest.mark.parametrize("case, options", [
     ("every_request", UNCACHED), ("twice", UNCACHED), ("unlock_often", UNCACHED),
-    ("before_relock", UNCACHED), ("pieces", "cache=strict"),
+    ("before_relock", UNCACHED), ("oplock_won", "cache=strict"), ("pieces", "cache=strict"),
     ("idle_files", "cache=strict"), ("replaced_file", "nolease"),
     ("cached_writes", "cache=strict")])
 def test_hard_mount_outlives_a_cut(ksmbd, case, options):

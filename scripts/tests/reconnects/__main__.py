@@ -6,6 +6,7 @@ import fcntl
 import itertools
 import os
 import random
+import struct
 import subprocess
 import sys
 import threading
@@ -97,6 +98,27 @@ def before_relock():
         yield from attempt.finish()
         for other in others:
             os.close(other.fd)
+
+
+def oplock_won():
+    """A reopen wins the oplock that the file had lost, while a lock is on its way."""
+    relay = relayed()
+    create(f"{share}/file")
+    with open(f"{MOUNT}/file", "r+b") as file:
+        # A second open breaks the oplock. Unlike lockf()'s locks, these outlive its close.
+        def lock(kind, start):
+            fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi", kind, 0, start, 100, 0))
+
+        content(f"{MOUNT}/file")
+        left = cut_at(relay, 0)
+        for start in 0, 200:
+            lock(fcntl.F_WRLCK, start)
+        assert not left
+        content(f"{MOUNT}/file")
+        for start in 0, 200:
+            if not is_locked(f"{share}/file", start):
+                yield f"the lock at {start} is lost"
+            lock(fcntl.F_UNLCK, start)
 
 
 def lose_pieces(relay, kind, answered):

@@ -220,17 +220,20 @@ u64 handles_opened_in_vain(struct cifs_tcon *tcon, struct smb2_create_rsp *rsp)
 	return add(&(struct cifs_open_parms){ .tcon = tcon }, NULL, &reply, now);
 }
 
-void handles_attach(struct cifsFileInfo *cfile)
+/* Return: whether this is the file's first open, and not a reopen. */
+bool handles_attach(struct cifsFileInfo *cfile)
 {
 	struct handle *handle;
 
 	guard(spinlock)(&table.xa_lock);
 	handle = find(cfile->fid.volatile_fid);
-	if (handle) {
-		handle->cfile = cfile;
-		kfree(handle->path);
-		handle->path = NULL;
-	}
+	if (!handle || handle->cfile)
+		return !handle;
+
+	handle->cfile = cfile;
+	kfree(handle->path);
+	handle->path = NULL;
+	return true;
 }
 
 /* Return: @rc, the result of one attempt to close, or an error that ends the attempts. */

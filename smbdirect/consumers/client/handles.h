@@ -11,7 +11,7 @@ struct smb2_create_rsp;
 u64 handles_opened(const struct cifs_open_parms *oparms, const __le16 *path,
 		   const struct smb_rqst *rqst, const struct kvec *reply);
 u64 handles_opened_in_vain(struct cifs_tcon *tcon, struct smb2_create_rsp *rsp);
-void handles_attach(struct cifsFileInfo *cfile);
+bool handles_attach(struct cifsFileInfo *cfile);
 int handles_closed(u64 name, int rc);
 void handles_forget(u64 name, const struct cifsFileInfo *cfile);
 void handles_forget_all(const struct cifs_tcon *tcon);
