@@ -19,6 +19,7 @@ PRELUDE = """
 import signal, subprocess, termios
 from pathlib import Path
 from sockets import *
+BREAK = struct.pack("<4sHHIHHIIq76x", b"\\xfeSMB", 64, 0, 0, 0x12, 0, 1, 0, -1)
 def connected():
     sock = fresh(); sock.connect((address(), 4450)); return sock
 def netem(loss):
@@ -49,6 +50,25 @@ for _ in range(5):
     time.sleep(0.1)
     assert unacknowledged(sock) == 100
 netem(0)
+until(lambda: unacknowledged(sock) == 0)
+""",
+    # smbd asks a second later, and drops a client whose break is not known to have arrived.
+    "break_that_arrived_before_an_outage_is_acknowledged": """
+sock = connected()
+sock.sendall(2 * frame(BREAK))
+time.sleep(0.5)
+netem(100)
+sock.sendall(frame(bytes(96)))
+assert unacknowledged(sock) == 100
+""",
+    # A probe that fell into an outage would end the idle connection. Without one, 100 are left.
+    "question_after_a_break_sends_no_probe": """
+sock = connected()
+netem(0)
+sock.sendall(frame(BREAK))
+time.sleep(0.5)
+sock.sendall(frame(bytes(96)))
+assert unacknowledged(sock) == 100
 until(lambda: unacknowledged(sock) == 0)
 """,
     "output_queue_drains_on_a_long_path_that_is_never_idle": """

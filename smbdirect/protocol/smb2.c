@@ -16,6 +16,7 @@
 #define COMMAND_SESSION_SETUP	1
 #define COMMAND_READ		8
 #define COMMAND_WRITE		9
+#define COMMAND_BREAK		18
 
 #define FLAG_ASYNC		0x2
 #define FLAG_SIGNED		0x8
@@ -259,4 +260,13 @@ void smbdirect_smb2_rewrite_response(const struct smbdirect_smb2_part *part, con
 	read->remaining = read->length;
 	read->length = 0;
 	read->header.next = cpu_to_le32(part->last ? 0 : sizeof(*read));
+}
+
+/* An oplock or lease break that answers no request: [MS-SMB2] 2.2.23. */
+bool smbdirect_smb2_is_break(const u8 *message, u32 size)
+{
+	const struct header *header = (const void *)message;
+
+	return size >= sizeof(*header) && !memcmp(header->protocol, "\xfeSMB", 4) &&
+	       le16_to_cpu(header->command) == COMMAND_BREAK && !~le64_to_cpu(header->id);
 }

@@ -46,4 +46,6 @@ void smbdirect_smb2_rewrite_request(const struct smbdirect_smb2_part *part, cons
 void smbdirect_smb2_rewrite_response(const struct smbdirect_smb2_part *part, const u8 *message,
 				     u8 *out);
 
+bool smbdirect_smb2_is_break(const u8 *message, u32 size);
+
 #endif /* _SMBDIRECT_PROTOCOL_SMB2_H */

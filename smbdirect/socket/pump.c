@@ -12,6 +12,7 @@
 #include <linux/slab.h>
 #include <linux/unaligned.h>
 
+#include "../protocol/smb2.h"
 #include "sock.h"
 
 /* A plain socket holds no more of a message than its reader is ready for. */
@@ -333,6 +334,22 @@ static void wake_writers(struct sds_sock *sds)
 		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
+/*
+ * smbd asks about a break a second after sending it, and drops the client if it has not
+ * arrived. By then an outage may hide the answer, so ask the peer's device at once.
+ */
+static void confirm_breaks(struct sds_sock *sds)
+{
+	struct smbdirect_stats stats;
+
+	if (sds->acknowledged >= sds->last_break.bytes)
+		return;
+	smbdirect_conn_stats(sds->conn, &stats);
+	if (stats.delivered_messages >= sds->last_break.frames ||
+	    !smbdirect_conn_flush(sds->conn, 0))
+		sds->acknowledged = sds->last_break.bytes;
+}
+
 /* Gives the transport all that it takes now. */
 void sds_pump_send(struct sds_sock *sds)
 {
@@ -345,8 +362,11 @@ void sds_pump_send(struct sds_sock *sds)
 		if (ret)
 			break;
 		sds_note_handed(sds, frame->length);
+		if (smbdirect_smb2_is_break(frame->wire.iov_base, frame->wire.iov_len))
+			sds->last_break = sds->handed;
 		sds_frame_free(&sds->tx, frame);
 	}
+	confirm_breaks(sds);
 	if (!ret && sds->tx_blocked && !(sk->sk_shutdown & SEND_SHUTDOWN))
 		ret = unblock_stream(sds);
 	/* On a connection that has ended, that would drop the peer's last messages. */
@@ -380,6 +400,11 @@ void sds_reset(struct sds_sock *sds)
 		send_vec(sds, &(struct kvec) { zeros, length - 1 });
 }
 
+static int bytes_in_doubt(const struct sds_sock *sds)
+{
+	return min_t(u64, sds->unsent + sds->handed.bytes - sds->acknowledged, INT_MAX);
+}
+
 /*
  * SIOCOUTQ: as on TCP, the bytes that the peer is not known to have. smbd resends a lease
  * break on another channel by this. Most Sends complete silently, so it asks the peer's
@@ -394,6 +419,14 @@ int sds_unacknowledged(struct sds_sock *sds)
 	scoped_guard(sds_lock, sk_of(sds)) {
 		if (sk_of(sds)->sk_state != TCP_ESTABLISHED)
 			return sds->unsent;
+		/*
+		 * smbd wants to know only about the break. A probe for the bytes after it
+		 * could fall into an outage, and end a connection that is idle by now.
+		 */
+		if (sds->last_break.bytes && sds->acknowledged >= sds->last_break.bytes) {
+			sds->last_break = (struct sds_mark) {};
+			return bytes_in_doubt(sds);
+		}
 		handed = sds->handed;
 	}
 	ret = smbdirect_conn_flush(sds->conn, ACK_WAIT);
@@ -406,7 +439,7 @@ int sds_unacknowledged(struct sds_sock *sds)
 	}
 	if (!ret)
 		sds->acknowledged = max(sds->acknowledged, handed.bytes);
-	return min_t(u64, sds->unsent + sds->handed.bytes - sds->acknowledged, INT_MAX);
+	return bytes_in_doubt(sds);
 }
 
 static bool has_received(struct smbdirect_conn *conn)

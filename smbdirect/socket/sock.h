@@ -126,6 +126,7 @@ struct sds_sock {
 	u32 unsent;			/* bytes, as the user wrote them */
 	struct sds_mark handed;		/* to the transport */
 	struct sds_mark asked;		/* how much of that a flush is under way for */
+	struct sds_mark last_break;	/* up to the latest oplock or lease break */
 	u64 acknowledged;		/* bytes that the peer's device is known to have */
 	struct smbdirect_msg sending;
 
