@@ -39,6 +39,13 @@ def test_hard_mount_outlives_a_cut(ksmbd, case, options):
     assert start(ksmbd.guest, case, "127.0.0.1", options).wait(300).stdout == ""
 
 
+def test_an_unlock_reaches_the_server_after_a_lease_is_won_back():
+    with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
+        guest.load("cifs")
+        smb.Server(guest, ["smb2 leases = yes"])
+        assert start(guest, "lease_won", "127.0.0.1", "cache=strict").wait().stdout == ""
+
+
 @pytest.mark.parametrize("when, options", [
     ("after", "rdma"), ("during", "rdma,seal"), ("during", "rdma,multichannel,max_channels=2")])
 def test_calls_reach_their_own_files_when_the_server_restarts(ksmbd, when, options):

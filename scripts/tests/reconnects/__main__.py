@@ -121,6 +121,23 @@ def oplock_won():
             lock(fcntl.F_UNLCK, start)
 
 
+def lease_won():
+    """A reopen wins the lease back. The next open must not take the file's locks for cached."""
+    relay = relayed()
+    create(f"{share}/file")
+    with open(f"{MOUNT}/file", "r+b") as file:
+        rival = mount_command.replace(MOUNT, "/mnt/rival")
+        subprocess.run(f"mkdir -p /mnt/rival && {rival},nosharesock && : </mnt/rival/file && "
+                       "umount /mnt/rival", shell=True, check=True)
+        left = cut_at(relay, 0)
+        fcntl.lockf(file, fcntl.LOCK_EX, 100)
+        assert not left
+        with open(f"{MOUNT}/file", "rb"):
+            fcntl.lockf(file, fcntl.LOCK_UN, 100)
+            if is_locked(f"{share}/file"):
+                yield "the server still has the lock"
+
+
 def lose_pieces(relay, kind, answered):
     """Let only some pieces of a transfer be answered, and hang up. Return those yet to come."""
     fates = list(answered)
