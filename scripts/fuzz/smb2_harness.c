@@ -91,6 +91,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		as_request(copy, size);
 		free(copy);
 		as_response(data, size);
+		assert(!smbdirect_smb2_is_break(data, size) || (size >= 64 && data[12] == 18));
 	}
 	return 0;
 }
