@@ -67,6 +67,15 @@ struct fx_worker *spawn_connect(struct kunit *test, struct sockaddr *peer,
 				const struct smbdirect_options *options);
 struct fx_worker *spawn_register(struct kunit *test, struct smbdirect_conn *conn);
 
+struct read_job {
+	struct smbdirect_conn *conn;
+	struct fx_buffer *local;
+	struct fx_region remote;
+};
+
+/* One fx_read(), in a worker. */
+struct fx_worker *spawn_read(struct kunit *test, const struct read_job *job);
+
 /* Returns once the peer can use every region registered so far. */
 int await_registrations(struct smbdirect_conn *conn);
 

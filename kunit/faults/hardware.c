@@ -3,19 +3,6 @@
 
 #include "faults.h"
 
-struct read_job {
-	struct smbdirect_conn *conn;
-	struct fx_buffer *local;
-	struct fx_region remote;
-};
-
-static int run_read(void *arg)
-{
-	struct read_job *job = arg;
-
-	return fx_read(job->conn, job->local, &job->remote);
-}
-
 static const struct refusal {
 	const char *desc;
 	unsigned int times;
@@ -42,7 +29,7 @@ static void transfer_outlasts_a_qp_that_will_not_stop(struct kunit *test)
 	/* So that the completion which is held can only be the Read's. */
 	KUNIT_ASSERT_EQ(test, smbdirect_conn_flush(pair.client, FX_PATIENCE), 0);
 	seam_hold_completions(SEAM_CLIENT, 0);
-	reader = fx_spawn(test, run_read, &job, sizeof(job));
+	reader = spawn_read(test, &job);
 	fx_wait_until(test, seam_count(SEAM_RW_CONTEXTS) && seam_count(SEAM_HELD_COMPLETIONS));
 
 	seam_refuse_stop(refusal->times);

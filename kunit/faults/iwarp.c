@@ -110,24 +110,16 @@ static void overlooked_request_is_answered(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, smbdirect_conn_error(fx_accept(test, listener)), 0);
 }
 
-struct read_job {
-	struct smbdirect_conn *conn;
-	struct fx_buffer *buffer;
-};
-
-static int run_read(void *arg)
-{
-	struct smbdirect_descriptor desc = { .length = cpu_to_le32(SZ_4K) };
-	struct read_job *job = arg;
-
-	return fx_read(job->conn, job->buffer, &(struct fx_region) { .descs = &desc, .count = 1 });
-}
-
 static void unanswered_read_is_flushed(struct kunit *test)
 {
 	struct smbdirect_listener *listener = fx_listen(test, &small);
 	struct socket *sock = negotiate_early(test);
-	struct read_job job = { fx_accept(test, listener), fx_buffer(test, NULL, SZ_4K, 0) };
+	static struct smbdirect_descriptor desc = { .length = cpu_to_le32(SZ_4K) };
+	struct read_job job = {
+		.conn = fx_accept(test, listener),
+		.local = fx_buffer(test, NULL, SZ_4K, 0),
+		.remote = { .descs = &desc, .count = 1 },
+	};
 	struct {
 		struct untagged header;
 		u8 message[32], crc[4];
@@ -136,7 +128,7 @@ static void unanswered_read_is_flushed(struct kunit *test)
 	struct fx_worker *reader;
 
 	get(test, sock, &negotiated, sizeof(negotiated));
-	reader = fx_spawn(test, run_read, &job, sizeof(job));
+	reader = spawn_read(test, &job);
 	get(test, sock, &read, sizeof(read));
 	KUNIT_ASSERT_EQ(test, ntohl(read.size), SZ_4K);
 

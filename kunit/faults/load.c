@@ -57,6 +57,18 @@ struct fx_worker *spawn_register(struct kunit *test, struct smbdirect_conn *conn
 	return fx_spawn(test, run_register, &job, sizeof(job));
 }
 
+static int run_read(void *arg)
+{
+	struct read_job *job = arg;
+
+	return fx_read(job->conn, job->local, &job->remote);
+}
+
+struct fx_worker *spawn_read(struct kunit *test, const struct read_job *job)
+{
+	return fx_spawn(test, run_read, job, sizeof(*job));
+}
+
 struct bulk make_bulk(struct kunit *test, const struct fx_layout *layout, size_t size)
 {
 	struct bulk bulk = {

@@ -147,27 +147,14 @@ static void credits_with_late_completions(struct kunit *test)
 			2 * fx_stat(pair.client, sent_fragments));
 }
 
-struct reading {
-	struct smbdirect_conn *conn;
-	struct fx_buffer *sink;
-	struct fx_region region;
-};
-
-static int run_reading(void *arg)
-{
-	struct reading *reading = arg;
-
-	return fx_read(reading->conn, reading->sink, &reading->region);
-}
-
 /* The probe that confirms the last message waits for every Read that has begun. */
 static void shutdown_before_a_read_is_posted(struct kunit *test)
 {
 	struct fx_pair pair = fx_pair(test, NULL, NULL);
-	struct reading reading = {
+	struct read_job job = {
 		.conn = pair.server,
-		.sink = fx_buffer(test, NULL, SZ_4K, 0),
-		.region = fx_register(test, pair.client, fx_buffer(test, NULL, SZ_4K, 1),
+		.local = fx_buffer(test, NULL, SZ_4K, 0),
+		.remote = fx_register(test, pair.client, fx_buffer(test, NULL, SZ_4K, 1),
 				      SMBDIRECT_REMOTE_READ),
 	};
 	struct fx_worker *reader;
@@ -175,7 +162,7 @@ static void shutdown_before_a_read_is_posted(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, await_registrations(pair.client), 0);
 
 	seam_stall(SEAM_RW_INIT, SEAM_OTHERS, 1);
-	reader = fx_spawn(test, run_reading, &reading, sizeof(reading));
+	reader = spawn_read(test, &job);
 	fx_wait_until(test, seam_caught());
 	KUNIT_EXPECT_EQ(test, fx_send(pair.server, 100, 1), 0);
 	smbdirect_conn_shutdown(pair.server);
