@@ -32,6 +32,9 @@ static bool reopen(struct cifsFileInfo *cfile)
 	scoped_guard(spinlock, &cinode->open_file_lock)
 		cifs_set_oplock_level(cinode, 0);
 	cifs_down_write(&cinode->lock_sem);
+	/* The server has not heard of the locks that the file's other opens have cached. */
+	if (cinode->can_cache_brlcks)
+		tlink_tcon(cfile->tlink)->ses->server->ops->push_mand_locks(cfile);
 	cinode->can_cache_brlcks = false;
 	if (!list_empty(&cfile->llist->locks))
 		pr_warn_ratelimited("a file could not be reopened (%d), and its locks are lost\n",
