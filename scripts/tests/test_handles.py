@@ -33,17 +33,19 @@ def start(guest, case, address, options):
     ("every_request", UNCACHED), ("twice", UNCACHED), ("unlock_often", UNCACHED),
     ("before_relock", UNCACHED), ("oplock_won", "cache=strict"), ("pieces", "cache=strict"),
     ("idle_files", "cache=strict"), ("replaced_file", "nolease"),
-    ("cached_writes", "cache=strict")])
+    ("cached_writes", "cache=strict"), ("late_size", UNCACHED),
+    ("late_size", f"{UNCACHED},cache=none"), ("rival_session", UNCACHED)])
 def test_hard_mount_outlives_a_cut(ksmbd, case, options):
     """A relay sees each handle, so this is over TCP."""
     assert start(ksmbd.guest, case, "127.0.0.1", options).wait(300).stdout == ""
 
 
-def test_an_unlock_reaches_the_server_after_a_lease_is_won_back():
+def test_locks_that_a_lease_cached_are_right_after_a_cut():
     with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
         guest.load("cifs")
         smb.Server(guest, ["smb2 leases = yes"])
-        assert start(guest, "lease_won", "127.0.0.1", "cache=strict").wait().stdout == ""
+        for case in "lease_won", "one_open_lost":
+            assert start(guest, case, "127.0.0.1", "cache=strict").wait().stdout == ""
 
 
 @pytest.mark.parametrize("when, options", [

@@ -13,17 +13,39 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from . import sizes
 from .calls import CALLS, DATA, Attempt, content, create, is_locked, second_lock, unlock
-from .relay import DROP, HANG_UP, HOLD, PASS, QUERY_INFO, READ, WRITE, Relay
+from .relay import DROP, HANG_UP, HOLD, NEGOTIATE, PASS, QUERY_INFO, READ, WRITE, Relay, wait_until
 
-MOUNT = "/mnt/reconnects"
+MOUNT, RIVAL = "/mnt/reconnects", "/mnt/rival"
 PIECE, PIECES = 65536, 4
+FS_IOC_SETFLAGS, FS_IMMUTABLE_FL = 0x40086602, 0x10
 
 
 def relayed(options=""):
     relay = Relay(("127.0.0.1", 445))
     subprocess.run(f"{mount_command},port={relay.port}{options}", shell=True, check=True)
     return relay
+
+
+@contextlib.contextmanager
+def rival():
+    """A second client with the same account, which the relay does not see."""
+    command = mount_command.replace(MOUNT, RIVAL)
+    subprocess.run(f"mkdir -p {RIVAL} && {command},nosharesock", shell=True, check=True)
+    try:
+        yield RIVAL
+    finally:
+        subprocess.run(["umount", RIVAL], check=True)
+
+
+@contextlib.contextmanager
+def immutable(path):
+    """Not even root can open it to write."""
+    with open(path, "rb") as file:
+        fcntl.ioctl(file, FS_IOC_SETFLAGS, struct.pack("l", FS_IMMUTABLE_FL))
+        yield
+        fcntl.ioctl(file, FS_IOC_SETFLAGS, struct.pack("l", 0))
 
 
 def cut_at(relay, *places):
@@ -126,9 +148,8 @@ def lease_won():
     relay = relayed()
     create(f"{share}/file")
     with open(f"{MOUNT}/file", "r+b") as file:
-        rival = mount_command.replace(MOUNT, "/mnt/rival")
-        subprocess.run(f"mkdir -p /mnt/rival && {rival},nosharesock && : </mnt/rival/file && "
-                       "umount /mnt/rival", shell=True, check=True)
+        with rival() as other:
+            os.close(os.open(f"{other}/file", os.O_RDONLY))
         left = cut_at(relay, 0)
         fcntl.lockf(file, fcntl.LOCK_EX, 100)
         assert not left
@@ -136,6 +157,50 @@ def lease_won():
             fcntl.lockf(file, fcntl.LOCK_UN, 100)
             if is_locked(f"{share}/file"):
                 yield "the server still has the lock"
+
+
+def one_open_lost():
+    """A lock that a lease has let the client keep to itself outlives the loss of another open."""
+    relay = relayed()
+    create(f"{share}/file")
+    with open(f"{MOUNT}/file", "rb") as reader, open(f"{MOUNT}/file", "r+b", 0):
+        fcntl.lockf(reader, fcntl.LOCK_SH, 100)
+        assert not is_locked(f"{share}/file")
+        with immutable(f"{share}/file"):
+            relay.hang_up()
+            os.statvfs(MOUNT)
+            time.sleep(1)       # for both reopens
+        with rival() as other:
+            content(f"{other}/file")
+        if not is_locked(f"{share}/file"):
+            yield "the lock is lost"
+
+
+def rival_session():
+    """A client that comes back names its old session, which must not be another's by now."""
+    relay = relayed()
+    create(f"{share}/file")
+    relay.judge = lambda command, _: HOLD if command == NEGOTIATE else PASS
+    relay.hang_up()
+    with ThreadPoolExecutor() as pool:
+        back = pool.submit(os.statvfs, MOUNT)
+        wait_until(lambda: relay.held, "the reconnect")
+        time.sleep(0.5)     # for the server to free the session
+        with rival() as other, open(f"{other}/file", "r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX, 100)
+            cut_at(relay)
+            relay.held.pop()()
+            back.result()
+            if not is_locked(f"{share}/file"):
+                yield "the other client's lock is lost"
+
+
+def late_size():
+    relay = relayed()
+    for function in sizes.CASES:
+        name = function.__name__
+        create(f"{share}/{name}")
+        yield from function(relay, f"{MOUNT}/{name}", f"{share}/{name}")
 
 
 def lose_pieces(relay, kind, answered):
@@ -294,7 +359,4 @@ try:
 finally:
     subprocess.run(f"umount {MOUNT}; rm -rf {share}/*", shell=True)
     # Recovery can outlive the mount, and would wait for ever if the relay ended first.
-    deadline = time.monotonic() + 30
-    while int(content("/sys/module/cifs/refcnt")):
-        assert time.monotonic() < deadline, "cifs is still in use"
-        time.sleep(0.02)
+    wait_until(lambda: not int(content("/sys/module/cifs/refcnt")), "cifs to fall out of use")

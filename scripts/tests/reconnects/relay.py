@@ -6,8 +6,10 @@ import functools
 import socket
 import struct
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
-CREATE, READ, WRITE, IOCTL, QUERY_INFO = 5, 8, 9, 11, 16
+NEGOTIATE, CREATE, READ, WRITE, IOCTL, QUERY_DIRECTORY, QUERY_INFO = 0, 5, 8, 9, 11, 14, 16
 # Where each request has its FileId, after the header: [MS-SMB2] 2.2.15 to 2.2.39.
 FILE_ID = {6: 8, 7: 8, READ: 16, WRITE: 16, 10: 8, IOCTL: 8, 14: 8, 15: 8, 16: 24, 17: 16}
 NO_FILE = b"\xff" * 16
@@ -28,14 +30,22 @@ def parts(message):
         message = message[following:]
 
 
+def wait_until(condition, what):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.02)
+
+
 class Relay:
     """`judge` gives each request's fate. `stale` lists the handles of other connections."""
 
     def __init__(self, server):
         self.server, self.stale = server, []
         self.judge = lambda command, body: PASS
+        self.late_reply = None                     # the command that ends the next reply to hold
         self.answered = threading.Semaphore(0)     # counts the replies to reads and writes
-        self.held = []                             # for each held request, a call that sends it
+        self.held = []                             # for each held message, a call that sends it
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         threading.Thread(target=self.accept, daemon=True).start()
@@ -50,6 +60,19 @@ class Relay:
 
     def hang_up(self):
         self.client.shutdown(socket.SHUT_RDWR)
+
+    @contextlib.contextmanager
+    def late(self, command, call):
+        """Begin a call, and hold the next reply to a command back until the block ends."""
+        with ThreadPoolExecutor() as pool:
+            self.late_reply, before = command, len(self.held)
+            result = pool.submit(call)
+            wait_until(lambda: len(self.held) > before, f"a reply to command {command}")
+            try:
+                yield result
+            finally:
+                self.held.pop()()
+            result.result()
 
     def copy(self, source, sink, inspect, granted):
         with contextlib.suppress(OSError):
@@ -86,4 +109,7 @@ class Relay:
                 granted.add(body[64:80])
             elif command == IOCTL and not status and number(body, 4) == RESUME_KEY:
                 granted.add(body[number(body, 32) - 64:][:24])
-        return PASS
+        if command != self.late_reply:
+            return PASS
+        self.late_reply = None
+        return HOLD
