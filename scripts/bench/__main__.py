@@ -114,10 +114,10 @@ def profile(job: Job) -> None:
 
 
 def parse() -> argparse.Namespace:
-    lists = [f"  {name:10}{setup.title}" for name, setup in plan.SETUPS.items()]
+    lists = [f"  {name:16} {setup.title}" for name, setup in plan.SETUPS.items()]
     for part in ("card", "scale", "host", "files"):
         lists += [f"workloads of {part}:",
-                  *(f"  {name:17}{title}" for name, title in plan.titles(part).items())]
+                  *(f"  {name:16} {title}" for name, title in plan.titles(part).items())]
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__,
                                      epilog="\n".join(["parts:", *lists]),
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
