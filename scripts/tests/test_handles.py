@@ -40,11 +40,11 @@ def test_hard_mount_outlives_a_cut(ksmbd, case, options):
     assert start(ksmbd.guest, case, "127.0.0.1", options).wait(300).stdout == ""
 
 
-def test_locks_that_a_lease_cached_are_right_after_a_cut():
+def test_what_a_lease_caches_is_right_after_a_cut_or_a_stall():
     with lab.Guest(lab.build(lab.kernel("fast"))) as guest:
         guest.load("cifs")
         smb.Server(guest, ["smb2 leases = yes"])
-        for case in "lease_won", "one_open_lost":
+        for case in "lease_won", "one_open_lost", "leased_open":
             assert start(guest, case, "127.0.0.1", "cache=strict").wait().stdout == ""
 
 

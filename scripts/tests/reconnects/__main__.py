@@ -203,6 +203,11 @@ def late_size():
         yield from function(relay, f"{MOUNT}/{name}", f"{share}/{name}")
 
 
+def leased_open():
+    create(f"{share}/file")
+    yield from sizes.leased_open(relayed(",actimeo=600"), f"{MOUNT}/file", f"{share}/file")
+
+
 def lose_pieces(relay, kind, answered):
     """Let only some pieces of a transfer be answered, and hang up. Return those yet to come."""
     fates = list(answered)

@@ -8,9 +8,10 @@ import fcntl
 import itertools
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from .calls import DATA, content, create
-from .relay import CREATE, QUERY_DIRECTORY, QUERY_INFO, WRITE
+from .relay import CREATE, HOLD, IOCTL, PASS, QUERY_DIRECTORY, QUERY_INFO, WRITE, wait_until
 
 
 def append(file, data):
@@ -72,6 +73,18 @@ def second_asker(relay, path, real):
         yield from ends_well(file, real, DATA + b"more")
 
 
+def second_asker_of_a_copy(relay, path, real):
+    """The same, for the end of a copy on the server."""
+    with open(path, "ab", 0) as file, open(path, "r+b", 0) as target, open(path, "rb") as source:
+        def copy(offset):
+            os.copy_file_range(source.fileno(), target.fileno(), 4, 0, offset)
+        copy(4)     # so that the source has its key, which takes an IOCTL of its own
+        with relay.late(QUERY_INFO, lambda: os.fstat(file.fileno())), \
+                relay.late(IOCTL, lambda: copy(len(DATA))):
+            os.fstat(file.fileno())
+        yield from ends_well(file, real, DATA[:4] * 2 + DATA[8:] + DATA[:4])
+
+
 def another_host(relay, path, real):
     """A size that is larger than this client's write made it is news, however late."""
     with open(path, "r+b", 0) as file:
@@ -83,4 +96,35 @@ def another_host(relay, path, real):
             yield f"another host's change is not seen: the size is {size}"
 
 
-CASES = each_asker_and_change, truncating_open, second_asker, another_host
+def reads(fd, expected):
+    """No fstat() comes first, since that would mend a wrong size."""
+    got = os.read(fd, 2 * len(DATA))
+    os.close(fd)
+    if got != expected:
+        yield f"another host's change is not seen: {len(got)} bytes, which end with {got[-8:]}"
+
+
+def leased_open(relay, path, real):
+    """An open wins a lease after another host's append. The second is overtaken by a truncate."""
+    def judge(command, _):
+        return HOLD if command == CREATE and not relay.held else PASS
+
+    create(real + "-late")
+    os.stat(path)       # so that the opens need no lookup
+    os.stat(path + "-late")
+    with open(real, "ab") as other:
+        other.write(b"more")
+    yield from reads(os.open(path, os.O_RDONLY), DATA + b"more")
+
+    with ThreadPoolExecutor() as pool:
+        relay.judge = judge
+        opened = pool.submit(os.open, path + "-late", os.O_RDONLY)
+        wait_until(lambda: relay.held, "the open")
+        os.truncate(path + "-late", 10)
+        with open(real + "-late", "ab") as other:
+            other.write(b"more")
+        relay.held[0]()
+    yield from reads(opened.result(), DATA[:10] + b"more")
+
+
+CASES = each_asker_and_change, truncating_open, second_asker, second_asker_of_a_copy, another_host
